@@ -1,0 +1,1 @@
+"""Chooses nodes to remove, and sees each removal through."""

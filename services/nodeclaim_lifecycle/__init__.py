@@ -1,0 +1,1 @@
+"""Launches, registers and initialises NodeClaims, and keeps the status of pools."""

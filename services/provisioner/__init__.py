@@ -1,0 +1,1 @@
+"""Turns pods that need room into NodeClaims."""

@@ -1,0 +1,1 @@
+"""Taints, drains and finalises nodes."""

@@ -1,0 +1,1 @@
+"""Watches Kubernetes, and publishes trimmed objects with proof of their freshness."""

@@ -1,0 +1,1 @@
+"""Event types, the log and the commit gate."""

@@ -1,0 +1,1 @@
+"""Objects, quantities and requirements. Pure."""

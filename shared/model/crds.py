@@ -1,0 +1,95 @@
+"""The CustomResourceDefinitions of NodePool, NodeClaim and KWOKNodeClass."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from shared.model import conditions, crd_rules, names
+from shared.model.crd_schema import Rules, object_schema
+from shared.model.karpenter import KWOKNodeClass, NodeClaim, NodePool
+from shared.model.meta import Json, KubeObject
+
+
+def crd_manifests() -> list[Json]:
+    scale = {"specReplicasPath": ".spec.replicas", "statusReplicasPath": ".status.nodes"}
+    manifests = [
+        _crd(NodePool, crd_rules.NODE_POOL, columns=_POOL_COLUMNS, scale=scale),
+        _crd(NodeClaim, crd_rules.NODE_CLAIM, columns=_CLAIM_COLUMNS),
+        _crd(KWOKNodeClass, crd_rules.KWOK_NODE_CLASS, short_names=["kwoknc", "kwokncs"]),
+    ]
+    copies: list[Json] = msgspec.to_builtins(manifests)  # the caller's own, with no part shared
+    return copies
+
+
+def _crd(
+    model: type[KubeObject],
+    rules: Rules,
+    *,
+    columns: Sequence[Json] = (),
+    short_names: Sequence[str] = (),
+    scale: Json | None = None,
+) -> Json:
+    group, version = model.API_VERSION.split("/")
+    kind_names = {
+        "kind": model.KIND,
+        "listKind": f"{model.KIND}List",
+        "singular": model.KIND.lower(),
+        "plural": model.PLURAL,
+        "shortNames": short_names,
+        "categories": ["karpenter"],
+    }
+    served = {
+        "name": version,
+        "served": True,
+        "storage": True,
+        "subresources": {"status": {}} | _present({"scale": scale}),
+        "additionalPrinterColumns": columns,
+        "schema": {"openAPIV3Schema": object_schema(model, rules)},
+    }
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{model.PLURAL}.{group}"},
+        "spec": {"group": group, "scope": "Cluster", "names": _present(kind_names), "versions": [_present(served)]},
+    }
+
+
+def _present(fields: Json) -> Json:
+    return {name: value for name, value in fields.items() if value}
+
+
+def _column(name: str, path: str, shown_as: str = "string", *, wide: bool = False) -> Json:
+    return _present({"name": name, "type": shown_as, "jsonPath": path, "priority": int(wide)})
+
+
+def _label(key: str) -> str:
+    return ".metadata.labels." + key.replace(".", r"\.")
+
+
+def _condition(condition_type: str) -> str:
+    return f'.status.conditions[?(@.type=="{condition_type}")].status'
+
+
+_READY_AND_AGE = [_column("Ready", _condition(conditions.READY)), _column("Age", ".metadata.creationTimestamp", "date")]
+
+_POOL_COLUMNS = [
+    _column("NodeClass", ".spec.template.spec.nodeClassRef.name"),
+    _column("Nodes", ".status.nodes"),
+    *_READY_AND_AGE,
+    _column("Weight", ".spec.weight", "integer", wide=True),
+    _column("CPU", ".status.resources.cpu", wide=True),
+    _column("Memory", ".status.resources.memory", wide=True),
+]
+
+_CLAIM_COLUMNS = [
+    _column("Type", _label(names.INSTANCE_TYPE)),
+    _column("Capacity", _label(names.CAPACITY_TYPE)),
+    _column("Zone", _label(names.ZONE)),
+    _column("Node", ".status.nodeName"),
+    *_READY_AND_AGE,
+    _column("ImageID", ".status.imageID", wide=True),
+    _column("ID", ".status.providerID", wide=True),
+    _column("NodePool", _label(names.NODEPOOL), wide=True),
+    _column("NodeClass", ".spec.nodeClassRef.name", wide=True),
+    _column("Drifted", _condition(conditions.DRIFTED), wide=True),
+]

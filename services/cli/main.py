@@ -1,0 +1,54 @@
+"""The `joiner` command. Each command imports its own machinery, so that `--help` is quick and `up` stays small."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from services.cli.run import SERVICES, run_service
+
+app = typer.Typer(
+    help="Joiner, a Kubernetes node autoscaler.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+Service = StrEnum("Service", {name: name for name in SERVICES})  # type: ignore[misc]
+StateDirOption = Annotated[
+    Path | None,
+    typer.Option(file_okay=False, help="Keep data, logs and credentials here.", show_default="a temporary folder"),
+]
+
+
+@app.command()
+def up(
+    kubeconfig: Annotated[
+        Path | None,
+        typer.Option(exists=True, dir_okay=False, help="Use this cluster.", show_default="start a local one"),
+    ] = None,
+    catalog: Annotated[
+        Path | None,
+        typer.Option(exists=True, dir_okay=False, help="Instance types, in KWOK's JSON.", show_default="EC2's"),
+    ] = None,
+    state_dir: StateDirOption = None,
+    external_kubelet: Annotated[
+        bool, typer.Option("--external-kubelet", help="Leave the status of nodes and pods to someone else.")
+    ] = False,
+) -> None:
+    """Run every service on this machine, with simulated machines, until Ctrl-C."""
+    from services.cli.stack.local import StackOptions
+    from services.cli.up import run_up
+
+    raise typer.Exit(run_up(StackOptions(state_dir, kubeconfig, catalog, external_kubelet)))
+
+
+@app.command()
+def run(service: Service) -> None:
+    """Run one service, configured by its environment."""
+    run_service(service)
+
+
+def main() -> None:
+    app()

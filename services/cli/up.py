@@ -1,0 +1,73 @@
+"""`joiner up`: the local stack in the foreground."""
+
+import logging
+import shlex
+import signal
+import sys
+import time
+from collections.abc import Callable
+from contextlib import closing
+
+from services.cli.stack.errors import Interrupted, StackError
+from services.cli.stack.local import LocalStack, StackOptions
+
+log = logging.getLogger(__name__)
+
+
+def run_up(options: StackOptions) -> int:
+    return with_stack(options, stay_up)
+
+
+def with_stack(options: StackOptions, use: Callable[[LocalStack], None], *, status_if_interrupted: int = 0) -> int:
+    """Start a stack, use it, and stop it whatever happens. Returns the exit status."""
+    _report_progress()
+    started = time.monotonic()
+    try:
+        with closing(LocalStack(options)) as stack:
+            _interrupt_on_signals(stack)
+            log.info("Starting the local stack in %s", stack.state.path)
+            stack.start()
+            log.info("Ready in %.1f s", time.monotonic() - started)
+            use(stack)
+    except Interrupted:
+        log.info("Stopped")
+        return status_if_interrupted
+    except StackError as error:
+        log.error("Error: %s", error)
+        return 1
+    return 0
+
+
+def stay_up(stack: LocalStack) -> None:
+    print(usage(stack), flush=True)
+    while True:
+        stack.supervisor.sleep(0.25)
+
+
+def usage(stack: LocalStack) -> str:
+    """Commands to paste. They read the token from its file, so that a captured log gives nothing away."""
+    kubectl = shlex.join([str(stack.programs.get("kubectl", "kubectl")), "--kubeconfig", str(stack.kubeconfig)])
+    return f"""
+  Cluster    {kubectl} get nodepools,nodeclaims,nodes
+  Decisions  curl -H @{shlex.quote(str(stack.api_header_file))} {stack.api_url}/api/v1/decisions
+  Logs       {stack.state.path / "logs"}
+
+Press Ctrl-C to stop."""
+
+
+def _report_progress() -> None:
+    logger = logging.getLogger("services.cli")
+    logger.addHandler(logging.StreamHandler(sys.stderr))
+    logger.setLevel(logging.INFO)
+
+
+def _interrupt_on_signals(stack: LocalStack) -> None:
+    """The handler only sets a flag that every wait looks at, so a second Ctrl-C cannot cut the clean-up short."""
+
+    def interrupt(*_: object) -> None:
+        stack.supervisor.interrupted = True
+
+    signal.signal(signal.SIGINT, interrupt)
+    signal.signal(signal.SIGTERM, interrupt)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
+        signal.signal(signal.SIGHUP, interrupt)

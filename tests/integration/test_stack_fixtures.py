@@ -1,0 +1,52 @@
+"""The servers behind the shared fixtures work, and let no one in without credentials."""
+
+import asyncpg
+import httpx
+import nats
+import pytest
+
+from tests.support.kube import KubeError, condition
+from tests.support.manifests import deployment, node_class, node_pool
+from tests.support.waiting import eventually
+
+
+async def test_the_database_is_empty_and_needs_its_password(database_url, postgres):
+    connection = await asyncpg.connect(database_url)
+    assert await connection.fetchval("SELECT count(*) FROM pg_tables WHERE schemaname = 'public'") == 0
+    await connection.close()
+    with pytest.raises(asyncpg.InvalidPasswordError):
+        await asyncpg.connect(f"postgresql://joiner:wrong@127.0.0.1:{postgres.port}/postgres")
+
+
+async def test_nats_has_jetstream_and_needs_its_password(nats_url):
+    client = await nats.connect(nats_url)
+    assert await client.jetstream().streams_info() == []
+    await client.close()
+    with pytest.raises(nats.errors.Error, match="Authorization"):
+        await nats.connect(f"nats://{nats_url.rpartition('@')[2]}", allow_reconnect=False)
+
+
+def test_the_control_plane_makes_pods_and_tries_to_schedule_them(kube):
+    kube.apply(deployment("fixture-check", replicas=2, nodeSelector={"no-such": "node"}))
+
+    def refused():
+        return [condition(pod, "PodScheduled") for pod in kube.list("Pod", labels="app=fixture-check")]
+
+    eventually(lambda: refused() == ["False", "False"])
+    kube.delete("Deployment", "fixture-check")
+    eventually(lambda: refused() == [])
+
+
+def test_the_control_plane_has_our_crds(kube):
+    kube.apply(node_class("fixture-check"), node_pool("fixture-check"))
+    assert "fixture-check" in kube.names("NodePool")
+    with pytest.raises(KubeError, match="422"):
+        kube.patch("NodePool", "fixture-check", {"spec": {"weight": "heavy"}})
+    for kind in ("NodePool", "KWOKNodeClass"):
+        kube.delete(kind, "fixture-check")
+        assert kube.get(kind, "fixture-check") is None
+
+
+def test_the_api_server_needs_its_token(kube):
+    response = kube.http.get("/api/v1/pods", headers={"Authorization": "Bearer wrong"})
+    assert response.status_code == httpx.codes.UNAUTHORIZED

@@ -1,0 +1,1 @@
+"""Helpers for tests on real servers. tests/conftest.py shows how they fit together."""

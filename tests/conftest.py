@@ -72,6 +72,13 @@ def server_parts(*packages):
 
 
 @pytest.fixture(scope="session")
+def installed_programs():
+    """For tests that start `joiner` where it must not download anything."""
+    with server_parts(*programs.PACKAGES.values()) as (_, _, paths):
+        return paths
+
+
+@pytest.fixture(scope="session")
 def postgres():
     with server_parts(programs.POSTGRES) as parts:
         server = Postgres(*parts)

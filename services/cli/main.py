@@ -23,6 +23,17 @@ StateDirOption = Annotated[
 
 
 @app.command()
+def demo(
+    once: Annotated[bool, typer.Option("--once", help="Exit at the end, with 0 only if it all worked.")] = False,
+    state_dir: StateDirOption = None,
+) -> None:
+    """Watch a local cluster scale a sample workload out and in."""
+    from services.cli.demo import run_demo
+
+    raise typer.Exit(run_demo(state_dir, once=once))
+
+
+@app.command()
 def up(
     kubeconfig: Annotated[
         Path | None,

@@ -46,13 +46,16 @@ def stay_up(stack: LocalStack) -> None:
 
 def usage(stack: LocalStack) -> str:
     """Commands to paste. They read the token from its file, so that a captured log gives nothing away."""
-    kubectl = shlex.join([str(stack.programs.get("kubectl", "kubectl")), "--kubeconfig", str(stack.kubeconfig)])
     return f"""
-  Cluster    {kubectl} get nodepools,nodeclaims,nodes
+  Cluster    {kubectl_command(stack)} get nodepools,nodeclaims,nodes
   Decisions  curl -H @{shlex.quote(str(stack.api_header_file))} {stack.api_url}/api/v1/decisions
   Logs       {stack.state.path / "logs"}
 
 Press Ctrl-C to stop."""
+
+
+def kubectl_command(stack: LocalStack) -> str:
+    return shlex.join([str(stack.programs.get("kubectl", "kubectl")), "--kubeconfig", str(stack.kubeconfig)])
 
 
 def _report_progress() -> None:

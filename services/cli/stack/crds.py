@@ -1,29 +1,61 @@
 """Creates the CRDs that a cluster lacks. Run as a child, with KUBECONFIG set: `python -m services.cli.stack.crds`."""
 
+import asyncio
+import json
 import os
 import sys
-import time
+from contextlib import AsyncExitStack
 from http import HTTPStatus
+from pathlib import Path
+from typing import Any
 
-from kubernetes import client, config
 from shared.model.crds import crd_manifests
+from shared.runtime.kube import Kube, KubeError
+
+CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 
 
-def main() -> None:
-    api = client.ApiextensionsV1Api(config.new_client_from_config(os.environ["KUBECONFIG"], persist_config=False))
-    for manifest in crd_manifests():
+async def ensure_crd(kube: Kube, manifest: dict[str, Any]) -> None:
+    """Looks before it creates, so that a user who may only read CRDs can work with those that are there."""
+    path = f"{CRDS}/{manifest['metadata']['name']}"
+    while True:
         try:
-            api.create_custom_resource_definition(manifest, _request_timeout=10)
-        except client.ApiException as error:
-            if error.status != HTTPStatus.CONFLICT:
-                sys.exit(str(error))
-    for manifest in crd_manifests():
-        while not any(
-            c.type == "Established" and c.status == "True"
-            for c in api.read_custom_resource_definition(manifest["metadata"]["name"]).status.conditions or []
-        ):
-            time.sleep(0.1)
+            if _is_established(json.loads(await kube.request("GET", path))):
+                return
+        except KubeError as error:
+            if error.status != HTTPStatus.NOT_FOUND:
+                raise
+            await _create(kube, manifest)
+        await asyncio.sleep(0.05)
+
+
+async def _create(kube: Kube, manifest: dict[str, Any]) -> None:
+    try:
+        await kube.request("POST", CRDS, manifest)
+    except KubeError as error:
+        if error.status != HTTPStatus.CONFLICT:  # someone else was quicker
+            raise
+
+
+def _is_established(crd: dict[str, Any]) -> bool:
+    conditions = crd.get("status", {}).get("conditions") or []
+    return any(each["type"] == "Established" and each["status"] == "True" for each in conditions)
+
+
+async def ensure_crds(kubeconfig: Path) -> str | None:
+    """Returns what went wrong."""
+    async with AsyncExitStack() as resources:
+        try:
+            kube = await resources.enter_async_context(Kube.connect(kubeconfig))
+        except Exception as error:  # the client has no common base for what a bad file raises
+            return f"Cannot read the kubeconfig {kubeconfig}: {error}"
+        try:
+            for manifest in crd_manifests():
+                await ensure_crd(kube, manifest)
+        except KubeError as error:
+            return f"Cannot use the cluster in {kubeconfig}: {error}"
+    return None
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(asyncio.run(ensure_crds(Path(os.environ["KUBECONFIG"]))))

@@ -75,6 +75,9 @@ class Supervisor:
 
     def sleep(self, seconds: float) -> None:
         time.sleep(seconds)
+        self.raise_if_interrupted()
+
+    def raise_if_interrupted(self) -> None:
         if self.interrupted:
             raise Interrupted
 

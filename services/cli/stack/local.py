@@ -1,5 +1,6 @@
 """The whole stack: servers, CRDs and services, started side by side."""
 
+import logging
 import os
 import threading
 from collections.abc import Mapping, Sequence
@@ -16,6 +17,8 @@ from services.cli.stack.probes import answers_ok
 from services.cli.stack.process import Command, Process, python_module
 from services.cli.stack.state import StateDir, write_private
 from services.cli.stack.supervisor import LOOPBACK, Supervisor
+
+log = logging.getLogger(__name__)
 
 # Settings that only the stack's own options may set, whatever the environment says.
 OURS_ALONE = {"API_PORT", "API_TOKEN", "EXTERNAL_KUBELET", "INSTANCE_TYPES_FILE_PATH", "SIMULATOR_STATE_PATH"}
@@ -134,8 +137,12 @@ class LocalStack:
     def _publish(self) -> None:
         """stack.json appears when the stack is ready, and follows every restart from then on."""
         with self._publishing:
-            if self._ready:
+            if not self._ready:
+                return
+            try:
                 self.state.publish(self._summary())
+            except OSError as error:  # a full disk must not end the thread that keeps a child alive
+                log.warning("Cannot write %s: %s", self.state.summary, error.strerror)
 
     def _summary(self) -> dict[str, Any]:
         return {

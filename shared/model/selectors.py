@@ -2,8 +2,12 @@
 
 import operator
 import re
+import sys
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Literal
+
+import msgspec
 
 from shared.model.meta import KubeValue, Labels
 
@@ -19,11 +23,20 @@ def compares(comparison: str, value: str, bound: str) -> bool:
     return bool(both_integers and COMPARISONS[comparison](int(value), int(bound)))
 
 
+@lru_cache(maxsize=256)
+def _shared(values: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(map(sys.intern, values))
+
+
 class Requirement(KubeValue, frozen=True):
     key: str
     operator: Operator
     values: tuple[str, ...] = ()
     min_values: int | None = None  # only pools and claims set it
+
+    def __post_init__(self) -> None:
+        if len(self.values) > 16:  # thousands of claims list the same hundreds of instance types
+            msgspec.structs.force_setattr(self, "values", _shared(self.values))
 
     def allows(self, value: str | None) -> bool:
         """Whether a label with this value, or no such label, meets the requirement."""

@@ -1,0 +1,99 @@
+"""The fleet as the view and the log show it together, so that work in flight counts."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+
+from shared.events.state import ClaimHistory, State
+from shared.model import conditions
+from shared.model.budgets import allowed_disruptions
+from shared.model.cluster import Node
+from shared.model.karpenter import DisruptionReason, NodeClaim, NodePool
+from shared.model.quantities import Quantities, Resources, parse_resources, total
+from shared.model.view import ClusterView
+
+
+@dataclass(frozen=True, slots=True)
+class Machine:
+    """One claim, from the moment that it is planned."""
+
+    claim: NodeClaim  # the planned manifest, while the view does not show it
+    history: ClaimHistory | None
+    node: Node | None
+    in_removal: bool
+
+    @property
+    def name(self) -> str:
+        return self.claim.name
+
+    @property
+    def launched(self) -> bool:
+        return bool(self.claim.provider_id)
+
+    @property
+    def deleting(self) -> bool:
+        return self.claim.deleting or bool(self.node and self.node.deleting)
+
+    @property
+    def going(self) -> bool:
+        return self.deleting or self.in_removal
+
+    def held(self, now: datetime) -> bool:
+        return bool(self.history and self.history.held_until and now < self.history.held_until)
+
+    @property
+    def capacity(self) -> Resources:
+        if not self.launched and self.history and self.history.expected:
+            return self.history.expected.ceiling
+        return self._best_known(self.claim.status.capacity, self.node.status.capacity if self.node else {})
+
+    @property
+    def allocatable(self) -> Resources:
+        if not self.launched and self.history and self.history.expected:
+            return self.history.expected.allocatable
+        return self._best_known(self.claim.status.allocatable, self.node.status.allocatable if self.node else {})
+
+    def _best_known(self, estimated: Quantities, reported: Quantities) -> Resources:
+        actual = parse_resources(reported)
+        if self.node and self.claim.initialized:
+            return actual
+        # A starting kubelet reports no GPUs, for one, until their plugin runs.
+        estimate = parse_resources(estimated or self.claim.spec.resources.requests)
+        return estimate | {name: amount for name, amount in actual.items() if amount}
+
+
+def machine(view: ClusterView, state: State, name: str) -> Machine | None:
+    history = state.claims.get(name)
+    claim = view.get(NodeClaim, name) or (history.manifest if history and not history.deletion else None)
+    if claim is None or not claim.node_class_ref.ours:
+        return None
+    return Machine(claim, history, view.node_of(claim), name in state.removal_of)
+
+
+def fleet(view: ClusterView, state: State) -> list[Machine]:
+    claim_names = sorted({claim.name for claim in view.all(NodeClaim)} | state.claims.keys())
+    return [found for name in claim_names if (found := machine(view, state, name))]
+
+
+def by_pool(machines: Iterable[Machine]) -> defaultdict[str, list[Machine]]:
+    pools: defaultdict[str, list[Machine]] = defaultdict(list)
+    for each in machines:
+        pools[each.claim.pool_name].append(each)
+    return pools
+
+
+def usage(machines: Iterable[Machine]) -> Resources:
+    """What counts against limits. Nodes being deleted do not, or a full pool could never replace one."""
+    return total(each.capacity | {"nodes": 1} for each in machines if not each.deleting)
+
+
+def budget_left(pool: NodePool, machines: Iterable[Machine], reason: DisruptionReason, now: datetime) -> int:
+    """How many more of the pool's nodes may go. Any that is down or going uses the budget, whatever the cause."""
+    counted = [
+        each
+        for each in machines
+        if each.claim.initialized and not each.claim.status.is_true(conditions.INSTANCE_TERMINATING)
+    ]
+    in_use = sum(each.going or not (each.node and each.node.ready) for each in counted)
+    return max(0, allowed_disruptions(pool.spec.disruption.budgets, reason, len(counted), now) - in_use)

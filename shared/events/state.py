@@ -1,0 +1,118 @@
+"""The fold of the log's open streams: all the state that the services share."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from shared.events import types as ev
+from shared.model.karpenter import NodeClaim
+
+
+@dataclass(slots=True)
+class ClaimHistory:
+    name: str
+    nodepool: str
+    opened_at: datetime
+    uid: str = ""  # empty until the NodeClaim is known to have been created
+    decision: str = ""  # empty if it was adopted
+    manifest: NodeClaim | None = None  # stands in for the NodeClaim while the view lags
+    expected: ev.Expectation | None = None
+    purchase: ev.Purchase | None = None
+    held_until: datetime | None = None
+    deletion: ev.ClaimDeleting | None = None
+    awaited: tuple[str, ...] | None = None  # see RoomPlanned
+
+
+@dataclass(slots=True)
+class Removal:
+    decided: ev.RemovalDecided
+    at: datetime
+    started: bool = False
+
+
+@dataclass(slots=True)
+class OpenStream:
+    version: int = 0
+    seen: set[type] = field(default_factory=set)
+
+
+def _may_follow(event: ev.Event, seen: set[type] | None) -> bool:
+    """`seen` holds the types in the event's stream, or is None if that is not open."""
+    if seen is None:
+        return event.OPENS
+    return not event.OPENS and (event.REPEATS or type(event) not in seen)
+
+
+@dataclass
+class State:
+    position: int = 0
+    last_planned_position: int = 0
+    streams: dict[str, OpenStream] = field(default_factory=dict)
+    claims: dict[str, ClaimHistory] = field(default_factory=dict)
+    removals: dict[str, Removal] = field(default_factory=dict)  # by decision
+    removal_of: dict[str, str] = field(default_factory=dict)  # claim -> decision
+
+    def is_news(self, event: ev.Event) -> bool:
+        """False for an event that came twice, or after its stream was closed."""
+        stream = self.streams.get(event.stream)
+        return _may_follow(event, stream.seen if stream else None)
+
+    def news_among(self, events: Iterable[ev.Event]) -> list[tuple[ev.Event, int]]:
+        """The events that are news when appended in order, each with its stream's present version."""
+        news = []
+        seen_after: dict[str, set[type] | None] = {}
+        for event in events:
+            stream = self.streams.get(event.stream)
+            seen = seen_after.get(event.stream, stream.seen if stream else None)
+            if _may_follow(event, seen):
+                news.append((event, stream.version if stream else 0))
+                seen_after[event.stream] = None if event.CLOSES else {*(seen or ()), type(event)}
+        return news
+
+    def evolve(self, recorded: ev.Recorded) -> None:
+        self.position = recorded.position
+        stream = self.streams.setdefault(recorded.stream, OpenStream())
+        stream.version = recorded.version
+        stream.seen.add(type(recorded.event))
+        if isinstance(recorded.event, ev.ClaimEvent):
+            self._evolve_claim(recorded.event, recorded)
+        elif isinstance(recorded.event, ev.DecisionEvent):
+            self._evolve_removal(recorded.event, recorded.at)
+        if recorded.closes:
+            del self.streams[recorded.stream]
+
+    def _evolve_claim(self, event: ev.ClaimEvent, recorded: ev.Recorded) -> None:
+        name, history = event.claim, self.claims.get(event.claim)
+        match event:
+            case ev.ClaimPlanned(decision=decision, manifest=manifest, expected=expected):
+                self.claims[name] = ClaimHistory(
+                    name, manifest.pool_name, recorded.at, "", decision, manifest, expected
+                )
+                self.last_planned_position = recorded.position
+            case ev.ClaimAdopted(uid=uid, nodepool=nodepool):
+                self.claims[name] = ClaimHistory(name, nodepool, recorded.at, uid)
+            case ev.ClaimCreated(uid=uid) | ev.LaunchRequested(uid=uid) if history:
+                history.uid = uid
+            case ev.ClaimLaunched(purchase=purchase) if history:
+                history.purchase = purchase
+            case ev.ClaimHeld(until=until) if history:
+                history.held_until = until
+            case ev.ClaimDeleting() if history:
+                history.deletion = event
+            case ev.RoomPlanned(awaited=awaited) if history:
+                history.awaited = awaited
+            case ev.ClaimClosed() if history:
+                del self.claims[name]
+
+    def _evolve_removal(self, event: ev.DecisionEvent, at: datetime) -> None:
+        removal = self.removals.get(event.decision)
+        match event:
+            case ev.RemovalDecided(targets=targets):
+                self.removals[event.decision] = Removal(event, at)
+                self.removal_of.update((target.claim, event.decision) for target in targets)
+            case ev.RemovalStarted() if removal:
+                removal.started = True
+            case ev.RemovalEnded() if removal:
+                del self.removals[event.decision]
+                for target in removal.decided.targets:
+                    self.removal_of.pop(target.claim, None)

@@ -1,0 +1,234 @@
+"""The events of the log. They are stored for good: a field may be added with a default, never changed or reused."""
+
+from datetime import datetime
+from typing import ClassVar, Literal
+
+from shared.model.karpenter import DisruptionReason, NodeClaim
+from shared.model.meta import Labels, Value
+from shared.model.quantities import Resources
+from shared.planning.problem import Unschedulable
+
+FORMAT_VERSION = 1
+
+
+class BaseEvent(Value, frozen=True, tag=True, omit_defaults=False):
+    OPENS: ClassVar[bool] = False  # begins its stream
+    CLOSES: ClassVar[bool] = False  # ends it: only closed streams may be pruned
+    GATED: ClassVar[bool] = False  # uses up a limit, a budget or a node, so it needs admission
+    REPEATS: ClassVar[bool] = False  # may stand in its stream more than once
+
+    @property
+    def stream(self) -> str:
+        raise NotImplementedError
+
+
+class ClaimEvent(BaseEvent, frozen=True):
+    claim: str
+
+    @property
+    def stream(self) -> str:
+        return f"claim/{self.claim}"
+
+
+class Purchase(Value, frozen=True):
+    instance_type: str
+    zone: str
+    capacity_type: str
+    usd_per_hour: float
+
+
+class Expectation(Value, frozen=True):
+    """What a planned claim stands for until its instance and its pods are there."""
+
+    purchase: Purchase
+    node_labels: Labels
+    allocatable: Resources
+    ceiling: Resources  # charged to the pool's limits until the launch
+    promised: dict[str, int]  # its pods, by the fingerprint of their shape
+
+
+class ClaimPlanned(ClaimEvent, frozen=True):
+    OPENS: ClassVar[bool] = True
+    GATED: ClassVar[bool] = True
+
+    decision: str
+    manifest: NodeClaim
+    expected: Expectation
+
+
+class ClaimAdopted(ClaimEvent, frozen=True):
+    """A NodeClaim that the log did not know: someone else made it, or the log was lost."""
+
+    OPENS: ClassVar[bool] = True
+
+    uid: str
+    nodepool: str
+
+
+class ClaimCreated(ClaimEvent, frozen=True):
+    uid: str
+
+
+class LaunchRequested(ClaimEvent, frozen=True):
+    uid: str  # the launch's idempotency key
+
+
+class LaunchFailed(ClaimEvent, frozen=True):
+    REPEATS: ClassVar[bool] = True
+
+    reason: str
+    message: str
+
+
+class ClaimLaunched(ClaimEvent, frozen=True):
+    provider_id: str
+    purchase: Purchase
+
+
+class ClaimRegistered(ClaimEvent, frozen=True):
+    node: str
+
+
+class ClaimInitialized(ClaimEvent, frozen=True):
+    pass
+
+
+class ClaimHeld(ClaimEvent, frozen=True):
+    """The provisioner counts on this node's free room, so disruption must leave it alone."""
+
+    GATED: ClassVar[bool] = True
+    REPEATS: ClassVar[bool] = True
+
+    until: datetime
+
+
+class ClaimDeleting(ClaimEvent, frozen=True):
+    reason: str
+    message: str = ""
+
+
+class RoomPlanned(ClaimEvent, frozen=True):
+    """The pods of this departing node will fit elsewhere once these claims are initialised."""
+
+    REPEATS: ClassVar[bool] = True
+
+    awaited: tuple[str, ...]
+
+
+class PodEvicted(ClaimEvent, frozen=True):
+    REPEATS: ClassVar[bool] = True
+
+    pod: str
+    forced: bool  # deleted to meet the drain's deadline
+
+
+class ClaimClosed(ClaimEvent, frozen=True):
+    CLOSES: ClassVar[bool] = True
+
+    outcome: Literal["deleted", "never_created"]
+
+
+class DecisionEvent(BaseEvent, frozen=True):
+    decision: str
+
+    @property
+    def stream(self) -> str:
+        return f"decision/{self.decision}"
+
+
+class Provenance(Value, frozen=True):
+    """What a replay needs: the version of the deciding code, and its inputs by content hash."""
+
+    planner: str
+    inputs: dict[str, str]
+
+
+class ChosenNode(Value, frozen=True):
+    claim: str
+    nodepool: str
+    purchase: Purchase
+    pods: tuple[str, ...]
+
+
+class ProvisioningDecided(DecisionEvent, frozen=True):
+    OPENS: ClassVar[bool] = True
+    CLOSES: ClassVar[bool] = True
+
+    provenance: Provenance
+    nodes: tuple[ChosenNode, ...]
+    unschedulable: tuple[Unschedulable, ...]
+    solve_seconds: float
+
+
+class Target(Value, frozen=True):
+    claim: str
+    claim_uid: str
+    node: str
+    nodepool: str
+    usd_per_hour: float | None  # unknown for an adopted claim
+
+
+class RemovalDecided(DecisionEvent, frozen=True):
+    OPENS: ClassVar[bool] = True
+    GATED: ClassVar[bool] = True
+
+    provenance: Provenance
+    reason: DisruptionReason
+    message: str
+    targets: tuple[Target, ...]
+
+
+class RemovalStarted(DecisionEvent, frozen=True):
+    """The targets were tainted and then checked live. They are deleted next."""
+
+
+class RemovalEnded(DecisionEvent, frozen=True):
+    CLOSES: ClassVar[bool] = True
+
+    outcome: Literal["completed", "called_off"]
+    message: str = ""
+
+
+class OrphanFound(BaseEvent, frozen=True):
+    """An instance that no NodeClaim owns. It is terminated next."""
+
+    OPENS: ClassVar[bool] = True
+    CLOSES: ClassVar[bool] = True
+
+    provider_id: str
+
+    @property
+    def stream(self) -> str:
+        return f"instance/{self.provider_id}"
+
+
+Event = (
+    ClaimPlanned
+    | ClaimAdopted
+    | ClaimCreated
+    | LaunchRequested
+    | LaunchFailed
+    | ClaimLaunched
+    | ClaimRegistered
+    | ClaimInitialized
+    | ClaimHeld
+    | ClaimDeleting
+    | RoomPlanned
+    | PodEvicted
+    | ClaimClosed
+    | ProvisioningDecided
+    | RemovalDecided
+    | RemovalStarted
+    | RemovalEnded
+    | OrphanFound
+)
+
+
+class Recorded(Value, frozen=True):
+    position: int  # grows in commit order, with gaps
+    stream: str
+    version: int  # within its stream
+    at: datetime
+    writer: str
+    closes: bool
+    event: Event | None  # None if this release cannot read it

@@ -1,0 +1,113 @@
+"""A service's local copy of the cluster."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping
+from datetime import datetime
+from typing import Any, Generic, TypeVar, cast
+
+from shared.model.cluster import Node
+from shared.model.karpenter import NodeClaim
+from shared.model.meta import KubeObject
+from shared.model.pods import PodRecord
+
+Fact = KubeObject | PodRecord
+F = TypeVar("F", bound=Fact)
+
+
+class _Index(Generic[F]):
+    def __init__(self, key_of: Callable[[F], str]) -> None:
+        self._key_of = key_of
+        self._groups: dict[str, dict[str, F]] = {}
+
+    def update(self, old: F | None, new: F | None) -> None:
+        if old:
+            group = self._groups[key := self._key_of(old)]
+            del group[old.uid]
+            if not group:
+                del self._groups[key]
+        if new:
+            self._groups.setdefault(self._key_of(new), {})[new.uid] = new
+
+    def __getitem__(self, key: str) -> Collection[F]:
+        return self._groups.get(key, {}).values()
+
+
+class ClusterView:
+    """Holds objects by UID. It may lag the API server, our own writes included."""
+
+    def __init__(self) -> None:
+        self.fresh_until: datetime | None = None
+        self._by_uid: defaultdict[type, dict[str, Any]] = defaultdict(dict)
+        self._by_key: defaultdict[type, dict[str, Any]] = defaultdict(dict)
+        self._listeners: defaultdict[type, list[Callable[[Any, Any], None]]] = defaultdict(list)
+        self._nodes: _Index[Node] = _Index(lambda node: node.provider_id)
+        self._claims: _Index[NodeClaim] = _Index(lambda claim: claim.provider_id)
+        self._pods: _Index[PodRecord] = _Index(lambda pod: pod.node_name)
+        self.on_change(Node, self._nodes.update)
+        self.on_change(NodeClaim, self._claims.update)
+        self.on_change(PodRecord, self._pods.update)
+
+    def is_fresh(self, now: datetime) -> bool:
+        return self.fresh_until is not None and now < self.fresh_until
+
+    def get(self, kind: type[F], key: str) -> F | None:
+        return self._by_key[kind].get(key)
+
+    def all(self, kind: type[F]) -> Collection[F]:
+        return self._by_key[kind].values()
+
+    def nodes_with(self, provider_id: str) -> Collection[Node]:
+        return self._nodes[provider_id] if provider_id else ()
+
+    def claims_with(self, provider_id: str) -> Collection[NodeClaim]:
+        return self._claims[provider_id] if provider_id else ()
+
+    def node_of(self, claim: NodeClaim) -> Node | None:
+        """Its Node, if it has exactly one."""
+        return _only(self.nodes_with(claim.provider_id))
+
+    def claim_of(self, node: Node) -> NodeClaim | None:
+        """Its NodeClaim, if it has exactly one."""
+        return _only(self.claims_with(node.provider_id))
+
+    def pods_on(self, node_name: str) -> Collection[PodRecord]:
+        return self._pods[node_name] if node_name else ()
+
+    def unbound_pods(self) -> Collection[PodRecord]:
+        return self._pods[""]
+
+    def on_change(self, kind: type[F], listener: Callable[[F | None, F | None], None]) -> None:
+        """Calls `listener(old, new)` after each change; one of them is None for an arrival or a deletion."""
+        self._listeners[kind].append(listener)
+
+    def observe(self, kind: type[F], listener: Callable[[F], None]) -> None:
+        """Calls `listener` with each object that is here now, then with each one that changes or goes."""
+        self._listeners[kind].append(lambda old, new: listener(cast(F, new or old)))
+        for fact in list(self.all(kind)):
+            listener(fact)
+
+    def apply(self, kind: type[Fact], uid: str, new: Fact | None) -> None:
+        by_uid, by_key = self._by_uid[kind], self._by_key[kind]
+        old = by_uid.get(uid)
+        if old == new:
+            return
+        if new is not None:
+            by_uid[uid] = by_key[new.key] = new
+        elif old is not None:
+            del by_uid[uid]
+            if by_key.get(old.key) is old:  # a namesake may have arrived first
+                del by_key[old.key]
+        for listener in self._listeners[kind]:
+            listener(old, new)
+
+    def replace(self, facts: Mapping[tuple[type[Fact], str], Fact]) -> None:
+        """Swaps in a whole new picture. Listeners hear only of what differs."""
+        for kind, uid in [(kind, uid) for kind, held in self._by_uid.items() for uid in held]:
+            if (kind, uid) not in facts:
+                self.apply(kind, uid, None)
+        for (kind, uid), fact in facts.items():
+            self.apply(kind, uid, fact)
+
+
+def _only(facts: Collection[F]) -> F | None:
+    return next(iter(facts)) if len(facts) == 1 else None

@@ -1,0 +1,135 @@
+"""Every write to Kubernetes or to the cloud. The deciding code sees only the `Effects` protocol."""
+
+from collections.abc import Callable
+from http import HTTPStatus
+from typing import Literal, Protocol
+
+import msgspec
+
+from shared.model.karpenter import NodeClaim
+from shared.model.meta import Json, KubeObject
+from shared.model.pod_spec import Pod
+from shared.model.pods import PodRecord
+from shared.model.view import Fact
+from shared.runtime.cloud import CloudClient, HookResult, Instance, InstanceRef
+from shared.runtime.kube import MERGE_PATCH, K, Kube, KubeError, path_of
+from shared.runtime.kube_events import EventRecorder, Notice
+from shared.runtime.leadership import Lease
+
+_CONFLICT_ATTEMPTS = 8
+_GONE = (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT)  # with a UID precondition, a conflict means a namesake
+
+
+class Eviction(msgspec.Struct, frozen=True):
+    outcome: Literal["evicted", "gone", "refused"]
+    message: str = ""
+
+
+class Effects(Protocol):
+    async def create(self, new: K, extra: Json | None = None) -> K | None:
+        """Returns None if the name is taken. `extra` holds top-level fields that replace the model's."""
+
+    async def edit(self, known: K, change: Callable[[K], Json]) -> K | None:
+        """Merge-patches an object with `change(object)`, unless that is empty. Returns None if the object is gone.
+
+        If `known` is out of date, `change` is asked again about the live object, so a list is never overwritten blind.
+        """
+
+    async def edit_status(self, known: K, change: Callable[[K], Json]) -> K | None:
+        """As `edit`, where `change` gives fields of the status."""
+
+    async def delete(self, target: Fact, grace_seconds: int | None = None) -> None:
+        """Deletes that very object, never a namesake. It may be gone already."""
+
+    async def evict(self, pod: PodRecord) -> Eviction: ...
+
+    def notify(self, about: Fact, notice: Notice) -> None:
+        """Posts a Kubernetes Event, in the background and unless it is a repeat."""
+
+    async def launch(self, claim: NodeClaim) -> Instance:
+        """Gives the same instance however often it is called for one claim."""
+
+    async def run_registration_hooks(self, claim: NodeClaim) -> list[HookResult]: ...
+
+    async def terminate(self, instance: InstanceRef) -> bool:
+        """Starts the termination. Returns True once the instance is gone."""
+
+
+class LiveEffects:
+    def __init__(self, kube: Kube, cloud: CloudClient, lease: Lease, recorder: EventRecorder) -> None:
+        self._kube, self._cloud, self._lease, self._recorder = kube, cloud, lease, recorder
+
+    async def create(self, new: K, extra: Json | None = None) -> K | None:
+        await self._lease.confirm()
+        body = {"apiVersion": new.API_VERSION, "kind": new.KIND, **msgspec.to_builtins(new), **(extra or {})}
+        try:
+            reply = await self._kube.request("POST", path_of(type(new), f"{new.metadata.namespace}/"), body)
+        except KubeError as error:
+            if error.status == HTTPStatus.CONFLICT:
+                return None
+            raise
+        return msgspec.json.decode(reply, type=type(new))
+
+    async def edit(self, known: K, change: Callable[[K], Json]) -> K | None:
+        return await self._patch(known, change, "")
+
+    async def edit_status(self, known: K, change: Callable[[K], Json]) -> K | None:
+        return await self._patch(known, lambda live: {"status": fields} if (fields := change(live)) else {}, "/status")
+
+    async def _patch(self, known: K, change: Callable[[K], Json], subresource: str) -> K | None:
+        kind, current = type(known), known
+        for _ in range(_CONFLICT_ATTEMPTS):
+            if not (patch := change(current)):
+                return current
+            patch["metadata"] = patch.get("metadata", {}) | {"resourceVersion": current.metadata.resource_version}
+            await self._lease.confirm()
+            try:
+                path = path_of(kind, known.key) + subresource
+                return msgspec.json.decode(
+                    await self._kube.request("PATCH", path, patch, content_type=MERGE_PATCH), type=kind
+                )
+            except KubeError as error:
+                if error.status not in _GONE:
+                    raise
+            live = await self._kube.get(kind, known.key)
+            if live is None or live.uid != known.uid:
+                return None
+            current = live
+        raise KubeError(HTTPStatus.CONFLICT, f"{kind.KIND} {known.key} keeps changing")
+
+    async def delete(self, target: Fact, grace_seconds: int | None = None) -> None:
+        await self._lease.confirm()
+        kind: type[KubeObject] = Pod if isinstance(target, PodRecord) else type(target)
+        options = {"preconditions": {"uid": target.uid}, "gracePeriodSeconds": grace_seconds}
+        try:
+            await self._kube.request("DELETE", path_of(kind, target.key), options)
+        except KubeError as error:
+            if error.status not in _GONE:
+                raise
+
+    async def evict(self, pod: PodRecord) -> Eviction:
+        await self._lease.confirm()
+        eviction = {
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": pod.name, "namespace": pod.namespace},
+            "deleteOptions": {"preconditions": {"uid": pod.uid}},
+        }
+        try:
+            await self._kube.request("POST", f"{path_of(Pod, pod.key)}/eviction", eviction, wait_if_throttled=False)
+        except KubeError as error:
+            # A PDB refuses with 429; several PDBs on one pod, with 500.
+            return Eviction("gone") if error.status in _GONE else Eviction("refused", error.message)
+        return Eviction("evicted")
+
+    def notify(self, about: Fact, notice: Notice) -> None:
+        self._recorder.post(about, notice)
+
+    async def launch(self, claim: NodeClaim) -> Instance:
+        return await self._cloud.call("launch", claim, Instance)
+
+    async def run_registration_hooks(self, claim: NodeClaim) -> list[HookResult]:
+        return await self._cloud.call("hooks", claim, list[HookResult])
+
+    async def terminate(self, instance: InstanceRef) -> bool:
+        return await self._cloud.call("terminate", instance, bool)

@@ -1,0 +1,62 @@
+"""The facts stream: how the watcher and the views agree on subjects and messages.
+
+Each generation is a JetStream stream that keeps the latest message per subject:
+
+    facts.<generation>.core.<plural>.<uid>   an object, or with no body, its deletion
+    facts.<generation>.pods.pods.<uid>       the same for pods, which only some services want
+    facts.<generation>.core.marker           proof that all before it is complete and fresh
+"""
+
+from shared.model.cluster import DaemonSet, Node, PersistentVolumeClaim, PodDisruptionBudget, VolumeAttachment
+from shared.model.karpenter import KWOKNodeClass, NodeClaim, NodePool
+from shared.model.meta import KubeObject, Value
+from shared.model.pod_spec import Pod
+from shared.model.pods import PodRecord
+from shared.model.view import Fact
+
+WATCHED: tuple[type[KubeObject], ...] = (
+    NodePool,
+    KWOKNodeClass,
+    NodeClaim,
+    Node,
+    DaemonSet,
+    PodDisruptionBudget,
+    PersistentVolumeClaim,
+    VolumeAttachment,
+    Pod,
+)
+FACT_TYPES: dict[str, type[Fact]] = {kind.PLURAL: PodRecord if kind is Pod else kind for kind in WATCHED}
+
+MARKER_SECONDS = 1
+ANY_MARKER = "facts.*.core.marker"
+STREAM_PREFIX = "FACTS_"
+
+
+class Generation(Value, frozen=True, order=True):
+    epoch: int  # of the watcher's lease
+    ordinal: int
+
+    @property
+    def stream(self) -> str:
+        return f"{STREAM_PREFIX}{self.epoch}_{self.ordinal}"
+
+    @property
+    def prefix(self) -> str:
+        return f"facts.{self.epoch}_{self.ordinal}"
+
+    @property
+    def marker_subject(self) -> str:
+        return f"{self.prefix}.core.marker"
+
+    def subject(self, plural: str, uid: str) -> str:
+        return f"{self.prefix}.{'pods' if plural == Pod.PLURAL else 'core'}.{plural}.{uid}"
+
+    def subjects(self, with_pods: bool = True) -> str:
+        return f"{self.prefix}.>" if with_pods else f"{self.prefix}.core.>"
+
+
+class Marker(Value, frozen=True):
+    """Sent only while every watch is live. Plain subscribers hear it too, and so learn of the generation."""
+
+    generation: Generation
+    tick: int

@@ -1,0 +1,101 @@
+"""One leader per service, by a lease in Postgres. Each term has a larger epoch, which fences the one before."""
+
+import asyncio
+import contextlib
+import os
+import socket
+from datetime import timedelta
+from typing import NoReturn
+
+import sqlalchemy as sa
+import structlog
+from prometheus_client import Gauge
+
+from shared.events.database import Database, HistoryLostError, StoreUnavailableError
+from shared.events.log import DeposedError, Writer
+
+# Epochs follow the database's clock, so they keep growing after a wipe or a restore.
+_ACQUIRE = sa.text(
+    """INSERT INTO leases VALUES (
+        :service, :holder, (extract(epoch FROM now()) * 1000)::bigint, now() + make_interval(secs => :seconds))
+    ON CONFLICT (service) DO UPDATE
+    SET holder = excluded.holder, epoch = greatest(leases.epoch + 1, excluded.epoch), expires_at = excluded.expires_at
+    WHERE leases.expires_at <= now() RETURNING epoch"""
+)
+_RENEW = sa.text(
+    """UPDATE leases SET expires_at = now() + make_interval(secs => :seconds)
+    WHERE service = :service AND epoch = :epoch RETURNING epoch"""
+)
+_EPOCH = sa.text("SELECT epoch FROM leases WHERE service = :service")
+_STANDBY_POLL_SECONDS = 0.5
+
+logger = structlog.get_logger()
+_LEADING = Gauge("joiner_leader", "1 while this replica leads its service")
+
+
+async def current_epoch(database: Database, service: str) -> int | None:
+    rows = await database.execute(_EPOCH, service=service)
+    return rows[0][0] if rows else None
+
+
+class Lease:
+    def __init__(self, database: Database, service: str, duration: timedelta) -> None:
+        self._database, self._service, self._seconds = database, service, duration.total_seconds()
+        self._epoch = 0
+        self._trusted_until = 0.0
+        self._checking = asyncio.Lock()
+        self.standing_by = False
+
+    @property
+    def writer(self) -> Writer:
+        return Writer(self._service, self._epoch)
+
+    async def acquire(self) -> None:
+        holder = f"{socket.gethostname()}/{os.getpid()}"
+        while True:
+            with contextlib.suppress(StoreUnavailableError):
+                rows = await self._database.execute(
+                    _ACQUIRE, service=self._service, holder=holder, seconds=self._seconds
+                )
+                self.standing_by = not rows
+                if rows:
+                    self._epoch = rows[0][0]
+                    _LEADING.set(1)
+                    logger.info("leading", epoch=self._epoch)
+                    return
+            await asyncio.sleep(_STANDBY_POLL_SECONDS)
+
+    async def keep(self) -> NoReturn:
+        """Raises DeposedError once the lease is lost."""
+        while True:
+            await self._renew()
+            await asyncio.sleep(self._seconds / 4)
+
+    async def confirm(self) -> None:
+        """Call before each write. After a pause, such as a freeze, it asks Postgres before it lets the write go."""
+        if self._lapsed():
+            async with self._checking:
+                if self._lapsed():
+                    await self._renew()
+
+    async def release(self) -> None:
+        with contextlib.suppress(StoreUnavailableError, HistoryLostError, TimeoutError):
+            async with asyncio.timeout(1):
+                await self._database.execute(_RENEW, service=self._service, epoch=self._epoch, seconds=0)
+
+    def _lapsed(self) -> bool:
+        return asyncio.get_running_loop().time() >= self._trusted_until
+
+    async def _renew(self) -> None:
+        clock = asyncio.get_running_loop().time
+        asked_at = clock()
+        try:
+            rows = await self._database.execute(_RENEW, service=self._service, epoch=self._epoch, seconds=self._seconds)
+        except StoreUnavailableError:
+            # Nobody can take over while Postgres is down, so drains go on. Launches and removals need the log anyway.
+            self._trusted_until = clock() + self._seconds
+            return
+        if not rows:
+            self._trusted_until = 0
+            raise DeposedError(f"another replica leads {self._service} now")
+        self._trusted_until = asked_at + self._seconds

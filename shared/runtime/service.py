@@ -1,0 +1,157 @@
+"""Starts a service's process: settings, logs, probes, connections, leadership, and a clean stop."""
+
+import asyncio
+import signal
+import sys
+from collections.abc import AsyncIterator, Callable, Collection, Coroutine
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, Generic, TypeVar
+
+import pydantic
+import structlog
+import uvloop
+
+from shared.events.database import Database, HistoryLostError, StoreUnavailableError
+from shared.events.fold import Fold
+from shared.events.gate import Gate
+from shared.events.log import DeposedError, EventLog
+from shared.model.view import Fact
+from shared.runtime.bus import Bus, connect_bus
+from shared.runtime.cloud import CloudClient
+from shared.runtime.context import Context
+from shared.runtime.effects import LiveEffects
+from shared.runtime.kube import Kube
+from shared.runtime.kube_events import EventRecorder
+from shared.runtime.leadership import Lease
+from shared.runtime.logs import configure_logging
+from shared.runtime.probes import Readiness, serve_probes
+from shared.runtime.settings import Settings
+from shared.runtime.view_feed import ViewFeed
+
+S = TypeVar("S", bound=Settings)
+
+logger = structlog.get_logger()
+
+
+class StartupError(Exception):
+    """The service cannot run as it is configured."""
+
+
+def utc_now() -> datetime:
+    return datetime.now(UTC)
+
+
+@dataclass
+class Process(Generic[S]):
+    """A service's connections. A task that fails ends the process, and its supervisor starts it again."""
+
+    name: str
+    settings: S
+    database: Database
+    bus: Bus
+    readiness: Readiness
+    _tasks: asyncio.TaskGroup
+    _resources: AsyncExitStack
+
+    def spawn(self, *jobs: Coroutine[Any, Any, object]) -> None:
+        for job in jobs:
+            self._tasks.create_task(job)
+
+    async def connect_kube(self) -> Kube:
+        try:
+            return await self._resources.enter_async_context(Kube.connect(self.settings.kubeconfig))
+        except Exception as error:  # the client has no common base for what a bad file raises
+            source = self.settings.kubeconfig or "the pod's service account, as KUBECONFIG is not set"
+            raise StartupError(f"cannot read Kubernetes credentials from {source}: {error}") from error
+
+    def follow_view(self, kinds: Collection[type[Fact]]) -> ViewFeed:
+        feed = ViewFeed(self.bus, kinds, utc_now)
+        self.readiness.checks["a fresh view of the cluster"] = feed.is_fresh
+        self.spawn(feed.run())
+        return feed
+
+    async def lead(self) -> Lease:
+        """Returns once this replica leads. Until then it stands by, and counts as ready."""
+        lease = Lease(self.database, self.name, self.settings.lease_duration)
+        self.readiness.checks[_STARTING] = lambda: lease.standing_by
+        await lease.acquire()
+        self._resources.push_async_callback(lease.release)
+        self.spawn(lease.keep())
+        return lease
+
+    async def lead_with_view(self, kinds: Collection[type[Fact]]) -> tuple[Context, Lease]:
+        """Keeps a view warm while standing by. Returns once this replica leads and its view is fresh."""
+        kube, feed = await self.connect_kube(), self.follow_view(kinds)
+        lease = await self.lead()
+        fold = Fold(EventLog(self.database))
+        await fold.load()
+        cloud, recorder = CloudClient(self.bus, lease.writer), EventRecorder(kube, utc_now)
+        self.spawn(fold.follow(), recorder.run())
+        await feed.wait_until_fresh()
+        gate = Gate(fold, feed.view, lease.writer, utc_now)
+        return Context(utc_now, feed, fold, gate, kube, cloud, LiveEffects(kube, cloud, lease, recorder)), lease
+
+
+_STARTING = "start-up"
+
+
+def run_service(name: str, settings_type: type[S], start: Callable[[Process[S]], Coroutine[Any, Any, None]]) -> None:
+    """`start` wires the service and spawns its tasks. They run until SIGTERM or SIGINT."""
+    try:
+        settings = settings_type()
+    except pydantic.ValidationError as error:
+        problems = "; ".join(f"{str(each['loc'][0]).upper()}: {each['msg']}" for each in error.errors())
+        sys.exit(f"{name}: bad settings: {problems}")
+    configure_logging(name, settings.log_level)
+    failed = True
+    try:
+        uvloop.run(_serve(name, settings, start))
+    except* asyncio.CancelledError:
+        logger.info("stopped")
+        failed = False
+    except* (DeposedError, HistoryLostError, StoreUnavailableError, StartupError) as errors:
+        logger.error("stopping", error=str(_first(errors)))
+    except* Exception:
+        logger.exception("stopping")
+    sys.exit(failed)
+
+
+def _first(error: BaseException) -> BaseException:
+    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
+async def _serve(name: str, settings: S, start: Callable[[Process[S]], Coroutine[Any, Any, None]]) -> None:
+    if main := asyncio.current_task():
+        for signal_number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(signal_number, main.cancel)
+    readiness = Readiness()
+    readiness.checks[_STARTING] = lambda: False
+    async with (
+        serve_probes(settings, readiness),
+        _migrated_database(settings) as database,
+        connect_bus(settings.nats_url.get_secret_value(), name) as bus,
+        AsyncExitStack() as resources,
+        asyncio.TaskGroup() as tasks,
+    ):
+        await start(Process(name, settings, database, bus, readiness, tasks, resources))
+        del readiness.checks[_STARTING]
+        logger.info("started")
+        await asyncio.Event().wait()
+
+
+@asynccontextmanager
+async def _migrated_database(settings: Settings) -> AsyncIterator[Database]:
+    database = Database(settings.database_url.get_secret_value())
+    try:
+        while True:
+            try:
+                await database.migrate()
+                break
+            except StoreUnavailableError as error:
+                logger.warning("waiting for Postgres", error=str(error))
+                await asyncio.sleep(0.5)
+        yield database
+    finally:
+        await database.close()

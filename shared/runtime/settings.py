@@ -1,0 +1,28 @@
+"""Settings that every service reads from its environment. Karpenter's names are kept where it has one."""
+
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field, SecretStr
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from shared.model.durations import parse_duration
+
+Duration = Annotated[
+    timedelta, BeforeValidator(lambda value: parse_duration(value) if isinstance(value, str) else value)
+]
+Port = Annotated[int, Field(ge=1, le=65535)]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_ignore_empty=True, hide_input_in_errors=True, frozen=True)
+
+    database_url: SecretStr
+    nats_url: SecretStr
+    kubeconfig: Path | None = None  # without it, the pod's service account; never ~/.kube/config
+    log_level: Literal["debug", "info", "error"] = "info"
+    bind_address: str = "127.0.0.1"
+    metrics_port: Port = 8080
+    health_probe_port: Port = 8081
+    lease_duration: Annotated[Duration, Field(ge=timedelta(seconds=1))] = timedelta(seconds=10)

@@ -1,0 +1,161 @@
+"""Keeps a `ClusterView` up to date from the facts stream."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import NoReturn
+
+import msgspec
+import structlog
+from nats.aio.msg import Msg
+from nats.js.api import DeliverPolicy
+from prometheus_client import Counter, Gauge
+
+from shared.model.pods import PodRecord
+from shared.model.view import ClusterView, Fact
+from shared.runtime.bus import BUS_ERRORS, Bus
+from shared.runtime.facts import ANY_MARKER, FACT_TYPES, MARKER_SECONDS, Generation, Marker
+
+FRESH_TICKS = 5  # a view is stale once it has missed, or lags by, this many markers
+_FRESH_FOR = timedelta(seconds=FRESH_TICKS * MARKER_SECONDS)
+
+logger = structlog.get_logger()
+_FRESH = Gauge("joiner_view_fresh", "1 while this service's view of the cluster is fresh")
+_REBUILDS = Counter("joiner_view_rebuilds_total", "Times that the view was read anew from the facts stream")
+_UNREADABLE = Counter("joiner_view_unreadable_facts_total", "Messages on the facts stream that were set aside")
+
+
+@dataclass
+class _Reading:
+    generation: Generation
+    progress_tick: int  # what had been announced when the last message came
+    staged: dict[tuple[type[Fact], str], Fact] | None = field(default_factory=dict)  # None once it is swapped in
+    applied_tick: int = 0
+
+
+class ViewFeed:
+    def __init__(self, bus: Bus, kinds: Collection[type[Fact]], now: Callable[[], datetime]) -> None:
+        self.view = ClusterView()
+        self._bus, self._now = bus, now
+        self._with_pods = PodRecord in kinds
+        self._decoders = {
+            plural: (kind, msgspec.json.Decoder(kind)) for plural, kind in FACT_TYPES.items() if kind in kinds
+        }
+        self._announced: Marker | None = None
+        self._announced_at = now()
+        self._reading: _Reading | None = None
+        self._announcement = asyncio.Event()
+        self._marker_applied = asyncio.Event()
+        _FRESH.set_function(self.is_fresh)
+
+    def is_fresh(self) -> bool:
+        return self.view.is_fresh(self._now())
+
+    async def wait_until_fresh(self) -> None:
+        while not self.is_fresh():
+            await self._next_marker()
+
+    async def confirm(self) -> bool:
+        """Whether the watcher vouches for the view after this call began. It takes up to a second."""
+        with contextlib.suppress(*BUS_ERRORS):
+            async with asyncio.timeout(_FRESH_FOR.total_seconds()):
+                await self._bus.flush()  # markers that queued up while we were frozen prove nothing
+                before = self._announced
+                while self._announced is before or not self._has_applied(self._announced):
+                    await self._next_marker()
+                return True
+        return False
+
+    async def run(self) -> NoReturn:
+        await self._bus.subscribe(ANY_MARKER, cb=self._on_announcement)
+        while True:
+            await self._announcement.wait()
+            self._announcement.clear()
+            try:
+                if self._announced:
+                    await self._read(self._announced)
+            except BUS_ERRORS as error:
+                logger.warning("cannot read the facts stream", error=str(error))
+
+    async def _read(self, first: Marker) -> None:
+        """Follows one generation from its start, until another is announced or this one stalls."""
+        reading = self._reading = _Reading(first.generation, first.tick)
+
+        async def on_message(message: Msg) -> None:
+            if self._reading is reading:
+                self._on_fact(reading, message)
+
+        _REBUILDS.inc()
+        subscription = await self._bus.jetstream().subscribe(
+            first.generation.subjects(self._with_pods),
+            stream=first.generation.stream,
+            cb=on_message,
+            ordered_consumer=True,
+            deliver_policy=DeliverPolicy.ALL,
+        )
+        try:
+            while (
+                (latest := self._announced)
+                and latest.generation == reading.generation
+                and latest.tick - reading.progress_tick <= 2 * FRESH_TICKS
+            ):
+                await self._announcement.wait()
+                self._announcement.clear()
+            self._announcement.set()
+        finally:
+            self._reading = None
+            with contextlib.suppress(*BUS_ERRORS):
+                await subscription.unsubscribe()
+
+    async def _on_announcement(self, message: Msg) -> None:
+        with contextlib.suppress(msgspec.DecodeError):
+            marker, current = msgspec.json.decode(message.data, type=Marker), self._announced
+            # An older generation is a deposed watcher's last words, unless nobody else speaks.
+            if not current or marker.generation >= current.generation or self._now() > self._announced_at + _FRESH_FOR:
+                self._announced, self._announced_at = marker, self._now()
+                self._announcement.set()
+
+    def _on_fact(self, reading: _Reading, message: Msg) -> None:
+        reading.progress_tick = self._announced.tick if self._announced else 0
+        is_marker = message.subject == reading.generation.marker_subject
+        try:
+            if is_marker:
+                reading.applied_tick = msgspec.json.decode(message.data, type=Marker).tick
+            else:
+                self._apply(reading, message)
+        except (msgspec.DecodeError, ValueError) as error:
+            _UNREADABLE.inc()
+            logger.error("setting aside an unreadable fact", subject=message.subject, error=str(error))
+            return
+        # An object that changes during the replay moves behind the marker, so only the stream's end is complete.
+        if reading.staged is not None and reading.applied_tick and message.metadata.num_pending == 0:
+            self.view.replace(reading.staged)
+            reading.staged, is_marker = None, True
+        if is_marker and reading.staged is None and reading.progress_tick - reading.applied_tick < FRESH_TICKS:
+            self.view.fresh_until = self._now() + _FRESH_FOR
+            self._marker_applied.set()
+            self._marker_applied = asyncio.Event()
+
+    def _apply(self, reading: _Reading, message: Msg) -> None:
+        _, plural, uid = message.subject.rsplit(".", 2)
+        if plural not in self._decoders:
+            return
+        kind, decoder = self._decoders[plural]
+        fact = decoder.decode(message.data) if message.data else None
+        if reading.staged is None:
+            self.view.apply(kind, uid, fact)
+        elif fact:
+            reading.staged[kind, uid] = fact
+        else:
+            reading.staged.pop((kind, uid), None)
+
+    def _has_applied(self, marker: Marker | None) -> bool:
+        reading = self._reading
+        if not (marker and reading and reading.staged is None):
+            return False
+        return reading.generation == marker.generation and reading.applied_tick >= marker.tick
+
+    async def _next_marker(self) -> None:
+        await self._marker_applied.wait()

@@ -1,0 +1,90 @@
+"""The offerings that a claim may leave to the cloud's choice.
+
+A claim lists types, zones and capacity types apart, and the cloud may combine them as it likes. So every combination
+that exists has to suit the pods, even one that is sold out just now.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shared.model.quantities import Resources, total
+from shared.planning.blueprints import Blueprint
+from shared.planning.columns import Amounts, Columns, Mask
+from shared.planning.demand import Demand, as_matrix
+
+MAX_LISTED_TYPES = 600
+
+
+@dataclass(frozen=True)
+class Cargo:
+    """The pods of one new node, and an offering that is known to suit them."""
+
+    blueprint: Blueprint
+    offering: int
+    pods: tuple[tuple[Demand, int], ...]
+
+    @property
+    def cost(self) -> float:
+        return float(self.blueprint.pool.market.columns.cost[self.offering])
+
+    @property
+    def requests(self) -> Resources:
+        return total({name: amount * count for name, amount in each.requests.items()} for each, count in self.pods)
+
+
+@dataclass(frozen=True)
+class Alternatives:
+    places: dict[str, Mask]  # for each label that varies within a type, which of its values the claim allows
+    offerings: Mask  # those on sale, within `places`, of the types that suit the pods wherever they are launched
+
+
+def alternatives_for(cargo: Cargo) -> Alternatives:
+    blueprint, pool = cargo.blueprint, cargo.blueprint.pool
+    market, columns = pool.market, pool.market.columns
+    suitable = pool.offerings & blueprint.holding(as_matrix([cargo.requests], market.resources)[0])
+    for rules in dict.fromkeys(demand.rules for demand, _ in cargo.pods):
+        suitable &= blueprint.selected_by(rules)
+    unsuitable = pool.offerings & ~suitable
+    usable = suitable & market.on_sale
+
+    places = _widest_places(columns, cargo.offering, usable, unsuitable)
+    inside = np.logical_and.reduce([allowed[columns.label(key).codes] for key, allowed in places.items()])
+    return Alternatives(places, usable & inside & ~columns.types_of(unsuitable & inside)[columns.type_of])
+
+
+def _widest_places(columns: Columns, offering: int, usable: Mask, unsuitable: Mask) -> dict[str, Mask]:
+    """Grows outward from one offering, value by value, for as long as its own type stays suitable throughout."""
+    labels = {key: columns.label(key) for key in columns.offering_keys}
+    places = {key: np.arange(len(label.values)) == label.codes[offering] for key, label in labels.items()}
+    traps = np.flatnonzero(unsuitable & (columns.type_of == columns.type_of[offering])).tolist()
+    for key, label in labels.items():
+        for code in np.flatnonzero(np.bincount(label.codes[usable])).tolist():
+            places[key][code] = True
+            if any(all(places[name][each.codes[trap]] for name, each in labels.items()) for trap in traps):
+                places[key][code] = False
+    return places
+
+
+def essential_types(cargo: Cargo, headroom: Amounts) -> tuple[int, ...]:
+    """The cargo's own type, and the cheapest others that `minValues` calls for. Empty if it cannot be met."""
+    pool = cargo.blueprint.pool
+    columns = pool.market.columns
+    essential = [int(columns.type_of[cargo.offering])]
+    if not pool.min_values:
+        return tuple(essential)
+
+    affordable = pool.market.types_within(headroom)[columns.type_of]
+    offerings = alternatives_for(cargo).offerings & affordable
+    for key, wanted in pool.min_values.items():
+        label = columns.label(key)
+        unseen = np.array([value is not None for value in label.values])
+        labelled = int(unseen.sum())
+        unseen[label.codes[offerings & np.isin(columns.type_of, essential)]] = False
+        while labelled - unseen.sum() < wanted:
+            adding = offerings & unseen[label.codes]
+            if not adding.any():
+                return ()
+            essential.append(int(columns.type_of[adding.argmax()]))
+            unseen[label.codes[offerings & (columns.type_of == essential[-1])]] = False
+    return tuple(essential)

@@ -1,0 +1,134 @@
+"""A catalog as NumPy columns, with one entry for each offering. The cheapest offering comes first."""
+
+import weakref
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shared.model import names
+from shared.model.catalog import Catalog, InstanceType, OfferingKey
+from shared.model.selectors import Requirement
+
+Mask = NDArray[np.bool_]
+Indices = NDArray[np.intp]
+Amounts = NDArray[np.float64]  # whole amounts are exact up to 2**53, and sums of absurd ones cannot overflow
+
+# Metal boots slowly and accelerators are scarce, so such a type has to be really cheaper to be chosen.
+_SPECIAL_HARDWARE_MARKUP = 1.02
+_ORDINARY_RESOURCES = {"cpu", "memory", "pods", "ephemeral-storage"}
+_LEAST_PRICE = 1e-6  # keeps value for money finite on free offerings
+
+
+@dataclass(frozen=True)
+class LabelColumn:
+    values: tuple[str | None, ...]  # None stands for offerings without the label
+    codes: Indices  # each offering's place in `values`
+
+
+class Columns:
+    def __init__(self, types: Sequence[InstanceType]) -> None:
+        self.types = types
+        listed = [(index, offering) for index, each in enumerate(types) for offering in each.offerings]
+        type_of = np.array([index for index, _ in listed], np.intp)
+        usd_per_hour = np.array([offering.usd_per_hour for _, offering in listed], np.float64)
+        self.special: Mask = np.array([_has_special_hardware(each) for each in types], np.bool_)
+        cost = np.maximum(usd_per_hour, _LEAST_PRICE) * np.where(self.special[type_of], _SPECIAL_HARDWARE_MARKUP, 1)
+        order = np.argsort(cost, kind="stable")
+
+        self.offerings = [listed[index][1] for index in order.tolist()]
+        self.type_of: Indices = type_of[order]
+        self.usd_per_hour: Amounts = usd_per_hour[order]
+        self.cost: Amounts = cost[order]  # what offerings are ranked by
+        self.type_names = np.array([each.name for each in types], object)
+
+        self.resources = sorted({name for each in types for name in each.capacity})
+        own_keys = {key for offering in self.offerings for key in offering.labels or ()}
+        self.offering_keys = (names.ZONE, names.CAPACITY_TYPE, *sorted(own_keys - {names.ZONE, names.CAPACITY_TYPE}))
+        self.keys = frozenset((names.INSTANCE_TYPE, *self.offering_keys)).union(*(each.labels for each in types))
+
+        self.label = lru_cache(maxsize=None)(self._label)
+        self._allowed = lru_cache(maxsize=1024)(self._allowed_by)
+        self._amounts = lru_cache(maxsize=256)(self._amounts_of)
+
+    def __len__(self) -> int:
+        return len(self.offerings)
+
+    def meeting(self, requirements: Iterable[Requirement]) -> Mask:
+        """The offerings that meet those of the requirements that are about the catalog's own labels."""
+        met = np.ones(len(self), np.bool_)
+        for requirement in requirements:
+            if requirement.key in self.keys:
+                met &= self._allowed(requirement)
+        return met
+
+    def on_sale(self, sold_out: Iterable[OfferingKey]) -> Mask:
+        types_by_place: dict[tuple[str, str], set[str]] = {}
+        for instance_type, zone, capacity_type in sold_out:
+            types_by_place.setdefault((zone, capacity_type), set()).add(instance_type)
+        on_sale = np.ones(len(self), np.bool_)
+        for (zone, capacity_type), gone in types_by_place.items():
+            place = [Requirement(names.ZONE, "In", (zone,)), Requirement(names.CAPACITY_TYPE, "In", (capacity_type,))]
+            on_sale &= ~(self.meeting(place) & np.array([name in gone for name in self.type_names], bool)[self.type_of])
+        return on_sale
+
+    def allocatable(self, resources: Sequence[str]) -> Amounts:
+        """By resource and offering."""
+        return np.array([self._amounts("allocatable", name)[self.type_of] for name in resources])
+
+    def capacity(self, resources: Sequence[str]) -> Amounts:
+        """By type and resource, as limits count it: a node is one of `nodes`."""
+        rows = [np.ones(len(self.types)) if name == "nodes" else self._amounts("capacity", name) for name in resources]
+        return np.array(rows).reshape(len(resources), len(self.types)).T
+
+    def types_of(self, offerings: Mask) -> Mask:
+        present = np.zeros(len(self.types), np.bool_)
+        present[self.type_of[offerings]] = True
+        return present
+
+    def cheapest_types(self, offerings: Mask) -> Indices:
+        """The types of these offerings, ordered by the cheapest of each."""
+        first = np.full(len(self.types), len(self))
+        np.minimum.at(first, self.type_of[offerings], np.flatnonzero(offerings))
+        return np.asarray(self.type_of[np.sort(first[first < len(self)])])
+
+    def _label(self, key: str) -> LabelColumn:
+        by_type = [each.name if key == names.INSTANCE_TYPE else each.labels.get(key) for each in self.types]
+        found = [by_type[index] for index in self.type_of.tolist()]
+        if key == names.ZONE:
+            found = [offering.zone for offering in self.offerings]
+        elif key == names.CAPACITY_TYPE:
+            found = [offering.capacity_type for offering in self.offerings]
+        elif key in self.offering_keys:
+            found = [(each.labels or {}).get(key, value) for each, value in zip(self.offerings, found, strict=True)]
+        codes = {value: code for code, value in enumerate(dict.fromkeys(found))}
+        return LabelColumn(tuple(codes), np.array([codes[value] for value in found], np.intp))
+
+    def _allowed_by(self, requirement: Requirement) -> Mask:
+        column = self.label(requirement.key)
+        return np.array([requirement.allows(value) for value in column.values], np.bool_)[column.codes]
+
+    def _amounts_of(self, field: str, resource: str) -> Amounts:
+        return np.array([getattr(each, field).get(resource, 0) for each in self.types], np.float64)
+
+
+def _has_special_hardware(instance_type: InstanceType) -> bool:
+    devices = (
+        name
+        for name, amount in instance_type.capacity.items()
+        if amount and name not in _ORDINARY_RESOURCES and not name.startswith(("hugepages-", "vpc.amazonaws.com/"))
+    )
+    return "metal" in instance_type.name or any(devices) or any("gpu-name" in key for key in instance_type.labels)
+
+
+_by_catalog: dict[int, Columns] = {}
+
+
+def columns_of(catalog: Catalog) -> Columns:
+    """Built once, and kept for as long as the catalog object lives."""
+    if id(catalog) not in _by_catalog:
+        _by_catalog[id(catalog)] = Columns(catalog.types)
+        weakref.finalize(catalog, _by_catalog.pop, id(catalog), None)
+    return _by_catalog[id(catalog)]

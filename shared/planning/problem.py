@@ -76,6 +76,9 @@ class Refusal(Value, frozen=True):
     nodepool: str = ""  # empty if no pool could
     removed: dict[str, int] = {}  # how many offerings each rule ruled out
 
+    def __str__(self) -> str:
+        return f"NodePool {self.nodepool}: {self.message}" if self.nodepool else self.message
+
 
 class Unschedulable(Value, frozen=True):
     pods: tuple[str, ...]
@@ -83,9 +86,7 @@ class Unschedulable(Value, frozen=True):
 
     @property
     def reason(self) -> str:
-        return "; ".join(
-            f"NodePool {each.nodepool}: {each.message}" if each.nodepool else each.message for each in self.refusals
-        )
+        return "; ".join(map(str, self.refusals))
 
 
 class Plan(Value, frozen=True):

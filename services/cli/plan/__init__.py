@@ -1,0 +1,1 @@
+"""`joiner plan`: manifests in, nodes out, with no servers."""

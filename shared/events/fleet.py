@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from shared.events.state import ClaimHistory, State
 from shared.model import conditions
@@ -12,6 +12,8 @@ from shared.model.cluster import Node
 from shared.model.karpenter import DisruptionReason, NodeClaim, NodePool
 from shared.model.quantities import Quantities, Resources, parse_resources, total
 from shared.model.view import ClusterView
+
+HOLD_TIME = timedelta(seconds=20)  # outlasts kube-scheduler's back-off, and the provisioner's recheck
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +40,11 @@ class Machine:
     @property
     def going(self) -> bool:
         return self.deleting or self.in_removal
+
+    @property
+    def initialized_at(self) -> datetime | None:
+        condition = self.claim.status.condition(conditions.INITIALIZED)
+        return condition.last_transition_time if condition and condition.status == "True" else None
 
     def held(self, now: datetime) -> bool:
         return bool(self.history and self.history.held_until and now < self.history.held_until)

@@ -1,12 +1,14 @@
 """NodePool, NodeClaim and KWOKNodeClass."""
 
+import contextlib
 from collections.abc import Mapping
 from datetime import datetime
 from typing import ClassVar, Literal
 
-from msgspec import field
+from msgspec import ValidationError, convert, field
 
 from shared.model import conditions, names
+from shared.model.durations import parse_duration
 from shared.model.meta import KubeObject, KubeValue, Labels, Status
 from shared.model.quantities import Quantities
 from shared.model.selectors import Requirement
@@ -156,3 +158,21 @@ class NodeClaim(KubeObject, frozen=True):
     @property
     def initialized(self) -> bool:
         return self.status.is_true(conditions.INITIALIZED)
+
+    @property
+    def single_valued_requirements(self) -> Labels:
+        """The labels that its requirements leave no choice about."""
+        single = (each for each in self.spec.requirements if each.operator == "In" and len(each.values) == 1)
+        return {names.LABEL_ALIASES.get(each.key, each.key): each.values[0] for each in single}
+
+    @property
+    def drain_deadline(self) -> datetime | None:
+        """The annotation, which an interruption may have set earlier, or else the end of the grace period."""
+        with contextlib.suppress(KeyError, ValidationError):
+            annotated = convert(self.annotations[names.TERMINATION_TIMESTAMP], datetime)
+            if annotated.tzinfo:
+                return annotated
+        if self.metadata.deletion_timestamp and self.spec.termination_grace_period:
+            with contextlib.suppress(ValueError):  # centuries: as good as no deadline
+                return self.metadata.deletion_timestamp + parse_duration(self.spec.termination_grace_period)
+        return None

@@ -5,7 +5,7 @@ Objects are decoded straight into these structs, so a field that no struct names
 
 import hashlib
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any, ClassVar, Literal
 
 import msgspec
@@ -33,7 +33,7 @@ def content_hash(content: bytes) -> str:
 
 def timestamp(moment: datetime) -> str:
     """A UTC time as Kubernetes stores it: whole seconds."""
-    return moment.strftime("%Y-%m-%dT%H:%M:%SZ")
+    return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 class OwnerReference(KubeValue, frozen=True):

@@ -1,6 +1,6 @@
 """Pods as the services hold them: a small record each, around a shape that alike pods share."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from weakref import WeakValueDictionary
 
 import msgspec
@@ -139,17 +139,19 @@ class PodRecord(Value, frozen=True, gc=False):
     def do_not_disrupt(self) -> str | None:
         return (self.annotations or {}).get(names.DO_NOT_DISRUPT)
 
+    @property
+    def protected_for(self) -> timedelta | None:
+        """The duration that `do-not-disrupt` gives, if it gives a positive one."""
+        try:
+            return parse_duration(self.do_not_disrupt or "0") or None
+        except ValueError:
+            return None
+
     def protected(self, now: datetime) -> bool:
         """Whether `do-not-disrupt` holds now: "true", or a duration that counts from the pod's start."""
-        if not self.active or self.do_not_disrupt is None:
-            return False
-        if self.do_not_disrupt == "true":
-            return True
-        try:
-            duration = parse_duration(self.do_not_disrupt)
-        except ValueError:
-            return False
-        return bool(duration) and (self.started_at is None or now < self.started_at + duration)
+        if duration := self.protected_for:
+            return self.active and (self.started_at is None or now < self.started_at + duration)
+        return self.active and self.do_not_disrupt == "true"
 
 
 def record_of(pod: Pod) -> PodRecord:

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from functools import reduce
 from operator import xor
 
+from shared.model import names
 from shared.model.durations import NEVER, parse_nanoseconds
 from shared.model.karpenter import NodePool, TemplateMetadata, TemplateSpec
 from shared.model.taints import Taint
@@ -23,6 +24,12 @@ Member = int | None  # None is left out of its record
 def pool_hash(pool: NodePool) -> str:
     template = pool.spec.template
     return str(_record("NodeClaimTemplate", ObjectMeta=_metadata(template.metadata), Spec=_spec(template.spec)))
+
+
+def hash_annotations(pool: NodePool) -> dict[str, str]:
+    """For the pool and its new claims. A value that Karpenter might not reproduce is never published as v3."""
+    version = HASH_VERSION if hash_is_exact(pool) else f"{HASH_VERSION}-joiner"
+    return {names.NODEPOOL_HASH: pool_hash(pool), names.NODEPOOL_HASH_VERSION: version}
 
 
 def hash_is_exact(pool: NodePool) -> bool:

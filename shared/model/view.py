@@ -88,15 +88,15 @@ class ClusterView:
 
     def apply(self, kind: type[Fact], uid: str, new: Fact | None) -> None:
         by_uid, by_key = self._by_uid[kind], self._by_key[kind]
-        old = by_uid.get(uid)
+        old: Fact | None = by_uid.get(uid)
         if old == new:
             return
         if new is not None:
             by_uid[uid] = by_key[new.key] = new
         elif old is not None:
             del by_uid[uid]
-            if by_key.get(old.key) is old:  # a namesake may have arrived first
-                del by_key[old.key]
+            if by_key.get(key := old.key) is old:  # a namesake may have arrived first
+                del by_key[key]
         for listener in self._listeners[kind]:
             listener(old, new)
 

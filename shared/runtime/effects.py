@@ -26,8 +26,8 @@ class Eviction(msgspec.Struct, frozen=True):
 
 
 class Effects(Protocol):
-    async def create(self, new: K, extra: Json | None = None) -> K | None:
-        """Returns None if the name is taken. `extra` holds top-level fields that replace the model's."""
+    async def create(self, new: K) -> K | None:
+        """Returns None if the name is taken."""
 
     async def edit(self, known: K, change: Callable[[K], Json]) -> K | None:
         """Merge-patches an object with `change(object)`, unless that is empty. Returns None if the object is gone.
@@ -59,9 +59,9 @@ class LiveEffects:
     def __init__(self, kube: Kube, cloud: CloudClient, lease: Lease, recorder: EventRecorder) -> None:
         self._kube, self._cloud, self._lease, self._recorder = kube, cloud, lease, recorder
 
-    async def create(self, new: K, extra: Json | None = None) -> K | None:
+    async def create(self, new: K) -> K | None:
         await self._lease.confirm()
-        body = {"apiVersion": new.API_VERSION, "kind": new.KIND, **msgspec.to_builtins(new), **(extra or {})}
+        body = {"apiVersion": new.API_VERSION, "kind": new.KIND, **msgspec.to_builtins(new)}
         try:
             reply = await self._kube.request("POST", path_of(type(new), f"{new.metadata.namespace}/"), body)
         except KubeError as error:

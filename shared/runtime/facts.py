@@ -7,6 +7,8 @@ Each generation is a JetStream stream that keeps the latest message per subject:
     facts.<generation>.core.marker           proof that all before it is complete and fresh
 """
 
+import re
+
 from shared.model.cluster import DaemonSet, Node, PersistentVolumeClaim, PodDisruptionBudget, VolumeAttachment
 from shared.model.karpenter import KWOKNodeClass, NodeClaim, NodePool
 from shared.model.meta import KubeObject, Value
@@ -29,16 +31,20 @@ FACT_TYPES: dict[str, type[Fact]] = {kind.PLURAL: PodRecord if kind is Pod else 
 
 MARKER_SECONDS = 1
 ANY_MARKER = "facts.*.core.marker"
-STREAM_PREFIX = "FACTS_"
 
 
 class Generation(Value, frozen=True, order=True):
     epoch: int  # of the watcher's lease
     ordinal: int
 
+    @classmethod
+    def of_stream(cls, name: str) -> "Generation | None":
+        match = re.fullmatch(r"FACTS_([0-9]+)_([0-9]+)", name)
+        return cls(int(match[1]), int(match[2])) if match else None
+
     @property
     def stream(self) -> str:
-        return f"{STREAM_PREFIX}{self.epoch}_{self.ordinal}"
+        return f"FACTS_{self.epoch}_{self.ordinal}"
 
     @property
     def prefix(self) -> str:

@@ -2,7 +2,7 @@
 
 import asyncio
 import random
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from http import HTTPStatus
 from pathlib import Path
@@ -105,7 +105,9 @@ class Kube:
     async def pods_on(self, node_name: str) -> list[PodRecord]:
         return [record_of(pod) for pod in await self.all(Pod, f"spec.nodeName={node_name}")]
 
-    async def watch(self, kind: type[KubeObject], since: str, seconds: int, patience: float) -> AsyncIterator[bytes]:
+    async def watch(
+        self, kind: type[KubeObject], since: str, seconds: int, patience: float
+    ) -> AsyncGenerator[bytes, None]:
         """Yields an empty line once it is open, then events until the server ends it after `seconds`.
 
         Raises if that end is more than `patience` late, as on a connection that has gone silent.

@@ -32,6 +32,8 @@ from shared.runtime.view_feed import ViewFeed
 
 S = TypeVar("S", bound=Settings)
 
+FRESH_VIEW, _STARTING = "a fresh view of the cluster", "start-up"  # readiness checks
+
 logger = structlog.get_logger()
 
 
@@ -68,7 +70,7 @@ class Process(Generic[S]):
 
     def follow_view(self, kinds: Collection[type[Fact]]) -> ViewFeed:
         feed = ViewFeed(self.bus, kinds, utc_now)
-        self.readiness.checks["a fresh view of the cluster"] = feed.is_fresh
+        self.readiness.checks[FRESH_VIEW] = feed.is_fresh
         self.spawn(feed.run())
         return feed
 
@@ -92,9 +94,6 @@ class Process(Generic[S]):
         await feed.wait_until_fresh()
         gate = Gate(fold, feed.view, lease.writer, utc_now)
         return Context(utc_now, feed, fold, gate, kube, cloud, LiveEffects(kube, cloud, lease, recorder)), lease
-
-
-_STARTING = "start-up"
 
 
 def run_service(name: str, settings_type: type[S], start: Callable[[Process[S]], Coroutine[Any, Any, None]]) -> None:

@@ -1,0 +1,59 @@
+"""Claims and pools as they are now: the view, joined with what the log knows."""
+
+from services.api import schemas
+from shared.events.fleet import Machine, usage
+from shared.model import conditions, names
+from shared.model.karpenter import NodePool
+from shared.model.meta import Status
+from shared.model.quantities import format_resources
+
+
+def phase_of(machine: Machine) -> schemas.ClaimPhase:
+    claim = machine.claim
+    if machine.going:
+        return "terminating" if machine.deleting else "disrupting"
+    if not machine.launched:
+        return "launching" if claim.uid else "planned"
+    if not claim.status.is_true(conditions.REGISTERED):
+        return "registering"
+    return "ready" if claim.initialized else "initializing"
+
+
+def describe_claim(machine: Machine) -> schemas.NodeClaim:
+    claim, history = machine.claim, machine.history
+    purchase = history.purchase if history else None
+    if not purchase and not machine.launched and history and history.expected:
+        purchase = history.expected.purchase
+    return schemas.NodeClaim(
+        name=claim.name,
+        nodepool=claim.pool_name,
+        phase=phase_of(machine),
+        node=claim.status.node_name or None,
+        provider_id=claim.provider_id or None,
+        instance_type=purchase.instance_type if purchase else claim.labels.get(names.INSTANCE_TYPE),
+        zone=purchase.zone if purchase else claim.labels.get(names.ZONE),
+        capacity_type=purchase.capacity_type if purchase else claim.labels.get(names.CAPACITY_TYPE),
+        usd_per_hour=purchase.usd_per_hour if purchase else None,
+        created_at=claim.metadata.creation_timestamp,
+        decision=claim.annotations.get(names.DECISION),
+        conditions=_conditions(claim.status),
+    )
+
+
+def describe_pool(pool: NodePool, members: list[Machine]) -> schemas.NodePool:
+    used = usage(members)
+    prices = [each.history.purchase.usd_per_hour for each in members if each.history and each.history.purchase]
+    return schemas.NodePool(
+        name=pool.name,
+        ready=pool.status.is_true(conditions.READY),
+        weight=pool.spec.weight or 0,
+        nodes=used.get("nodes", 0),
+        usd_per_hour=round(sum(prices), 6),
+        usage={name: str(amount) for name, amount in format_resources(used).items()},
+        limits={name: str(amount) for name, amount in pool.spec.limits.items()},
+        conditions=_conditions(pool.status),
+    )
+
+
+def _conditions(status: Status) -> list[schemas.Condition]:
+    return [schemas.Condition.model_validate(each) for each in status.conditions]

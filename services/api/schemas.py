@@ -1,0 +1,124 @@
+"""What the REST API returns."""
+
+from datetime import datetime
+from typing import Any, Generic, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field
+
+T = TypeVar("T")
+DecisionKind = Literal["provision", "remove"]
+DecisionStatus = Literal["committed", "pending", "started", "completed", "called_off"]
+ClaimPhase = Literal["planned", "launching", "registering", "initializing", "ready", "disrupting", "terminating"]
+
+
+class Schema(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+
+
+class Page(Schema, Generic[T]):
+    items: list[T]
+    next_cursor: str | None = Field(description="Pass it as `cursor` for the next page. Null on the last page.")
+
+
+class Problem(Schema):
+    detail: str
+
+
+class DecisionSummary(Schema):
+    id: str
+    at: datetime
+    kind: DecisionKind
+    status: DecisionStatus = Field(
+        description="Provisioning is `committed` at once. A removal goes through the others."
+    )
+    summary: str
+    usd_per_hour: float | None = Field(description="The expected change in cost. Null if a price is not known.")
+    nodepools: list[str]
+    nodeclaims: list[str]
+
+
+class Purchase(Schema):
+    instance_type: str
+    zone: str
+    capacity_type: str
+    usd_per_hour: float
+
+
+class ChosenNode(Schema):
+    claim: str
+    nodepool: str
+    purchase: Purchase
+    pods: list[str]
+
+
+class Refusal(Schema):
+    code: str
+    message: str
+    nodepool: str = Field(description="Empty if the cause lies with the pod, not with one pool.")
+    removed: dict[str, int] = Field(description="How many offerings each rule ruled out.")
+
+
+class Unschedulable(Schema):
+    pods: list[str]
+    reason: str
+    refusals: list[Refusal]
+
+
+class RemovedNode(Schema):
+    claim: str
+    node: str
+    nodepool: str
+    usd_per_hour: float | None
+
+
+class LoggedEvent(Schema):
+    at: datetime
+    type: str
+    writer: str
+    data: dict[str, Any]
+
+
+class Decision(DecisionSummary):
+    planner: str = Field(description="The version of the code that decided.")
+    inputs: dict[str, str] = Field(description="What it decided from, by content hash.")
+    nodes: list[ChosenNode] = []
+    unschedulable: list[Unschedulable] = []
+    removed: list[RemovedNode] = []
+    solve_seconds: float | None = None
+    follow_ups: list[LoggedEvent] = Field(description="What the log says came of it.")
+
+
+class Condition(Schema):
+    type: str
+    status: str
+    reason: str
+    message: str
+    last_transition_time: datetime | None
+
+
+class NodeClaim(Schema):
+    name: str
+    nodepool: str
+    phase: ClaimPhase
+    node: str | None
+    provider_id: str | None
+    instance_type: str | None = Field(
+        description="Until the launch, the one that is expected. Likewise the next three."
+    )
+    zone: str | None
+    capacity_type: str | None
+    usd_per_hour: float | None
+    created_at: datetime | None
+    decision: str | None = Field(description="The decision that made it, if Joiner did.")
+    conditions: list[Condition]
+
+
+class NodePool(Schema):
+    name: str
+    ready: bool
+    weight: int
+    nodes: int = Field(description="Its claims, launched or not, that are not being deleted.")
+    usd_per_hour: float = Field(description="Of its launched claims whose price is known, terminating ones included.")
+    usage: dict[str, str] = Field(description="What counts against its limits.")
+    limits: dict[str, str]
+    conditions: list[Condition]

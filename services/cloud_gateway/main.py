@@ -1,0 +1,54 @@
+"""Wires cloud-gateway."""
+
+import sqlite3
+from functools import partial
+from pathlib import Path
+
+from services.cloud_gateway.fencing import Fence
+from services.cloud_gateway.interruptions import handle_interruptions
+from services.cloud_gateway.server import CloudServer
+from services.cloud_gateway.simulated.cloud import SimulatedCloud
+from services.cloud_gateway.simulated.kubelets import Kubelets
+from services.cloud_gateway.simulated.machines import Machines
+from services.cloud_gateway.simulated.store import MachineStore
+from shared.catalogs import CatalogError, load_catalog
+from shared.model.cluster import Node
+from shared.model.karpenter import KWOKNodeClass, NodeClaim
+from shared.model.pods import PodRecord
+from shared.model.view import Fact
+from shared.runtime.service import Process, StartupError, run_service
+from shared.runtime.settings import Settings
+from shared.runtime.work_queue import periodic
+
+
+class GatewaySettings(Settings):
+    simulator_state_path: Path
+    instance_types_file_path: Path | None = None
+    external_kubelet: bool = False
+
+
+async def start(process: Process[GatewaySettings]) -> None:
+    settings = process.settings
+    try:
+        catalog = load_catalog(settings.instance_types_file_path)
+    except CatalogError as error:
+        raise StartupError(str(error)) from error
+    kinds: list[type[Fact]] = [KWOKNodeClass, NodeClaim, Node]
+    context, lease = await process.lead_with_view(kinds if settings.external_kubelet else [*kinds, PodRecord])
+    try:
+        store = MachineStore(settings.simulator_state_path, context.now)
+    except sqlite3.Error as error:
+        raise StartupError(f"cannot open {settings.simulator_state_path}: {error}") from error
+
+    provider = SimulatedCloud(catalog, store, context.view, context.now)
+    process.spawn(
+        CloudServer(provider, Fence(process.database), lease.confirm).serve(process.bus),
+        periodic("interruptions", partial(handle_interruptions, context, provider)).run(),
+        Machines(store, context.kube, context.view, context.now, settings.external_kubelet).run(),
+    )
+    if not settings.external_kubelet:
+        process.spawn(Kubelets(store, context.kube, context.view, context.now).run())
+
+
+def main() -> None:
+    run_service("cloud-gateway", GatewaySettings, start)

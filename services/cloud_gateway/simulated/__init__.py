@@ -1,0 +1,1 @@
+"""A cloud whose machines and kubelets are simulated."""

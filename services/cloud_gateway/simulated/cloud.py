@@ -1,0 +1,146 @@
+"""The simulated cloud's instance API."""
+
+import random
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import datetime, timedelta
+
+from services.cloud_gateway.provider import Interruption, RegistrationHook
+from services.cloud_gateway.simulated import faults
+from services.cloud_gateway.simulated.store import PROVIDER_PREFIX, MachineStore, SimulatedMachine
+from shared.events.types import Purchase
+from shared.model import conditions, names
+from shared.model.catalog import Catalog, InstanceType, Offering, OfferingKey
+from shared.model.karpenter import KWOKNodeClass, NodeClaim
+from shared.model.quantities import fits, parse_resources
+from shared.model.view import ClusterView
+from shared.runtime.cloud import CloudError, HookResult, Instance, InstanceRef, InstanceSummary
+
+_SHORTAGE_MEMORY = timedelta(minutes=3)
+_SHUTDOWN_TIME = timedelta(seconds=0.2)
+_KWOK_MARK = {"kwok.x-k8s.io/node": "fake"}
+_HOOK = "simulated-attestation"
+
+
+class SimulatedCloud:
+    name = "kwok"
+
+    def __init__(self, catalog: Catalog, store: MachineStore, view: ClusterView, now: Callable[[], datetime]) -> None:
+        self._catalog, self._store, self._view, self._now = catalog, store, view, now
+        self._short_until: dict[OfferingKey, datetime] = {}
+        view.on_change(KWOKNodeClass, self._on_class)
+
+    @property
+    def registration_hooks(self) -> Mapping[str, RegistrationHook]:
+        return {_HOOK: self._attest}
+
+    async def catalog(self) -> Catalog:
+        return self._catalog
+
+    async def sold_out(self) -> Sequence[OfferingKey]:
+        now = self._now()
+        self._short_until = {offering: until for offering, until in self._short_until.items() if until > now}
+        return sorted(self._short_until)
+
+    async def launch(self, claim: NodeClaim) -> Instance:
+        if machine := self._store.of_claim(claim.uid):
+            return machine.instance
+        if self._store.token_is_spent(claim.uid):
+            raise CloudError("insufficient_capacity", "this claim's one instance has been terminated")
+        behaviour = faults.ClassBehaviour.of(self._ready_class(claim))
+        if behaviour.launch_error:
+            raise CloudError("failed", behaviour.launch_error, "SimulatedLaunchError")
+
+        now, short = self._now(), 0
+        for instance_type, offering in self._cheapest_first(claim):
+            key = instance_type.name, offering.zone, offering.capacity_type
+            if behaviour.is_sold_out(key):
+                self._short_until[key], short = now + _SHORTAGE_MEMORY, short + 1
+                continue
+            joins_at, instance = now + behaviour.registration_delay, _instance(claim, instance_type, offering)
+            ready_at = joins_at + behaviour.boot_time
+            self._store.add(
+                SimulatedMachine(claim.uid, instance, now, None if behaviour.never_joins else joins_at, ready_at)
+            )
+            return instance
+        why = f"all {short} offerings that suit it are sold out" if short else "no offering meets its requirements"
+        raise CloudError("insufficient_capacity", why)
+
+    async def terminate(self, instance: InstanceRef) -> bool:
+        machine = self._store.with_id(instance.provider_id) or self._store.of_claim(instance.claim_uid)
+        if machine is None:
+            self._store.spend_token(instance.claim_uid)
+        elif machine.stops_at is None:
+            self._store.update(machine, stops_at=self._now() + _SHUTDOWN_TIME)
+        return machine is None
+
+    async def exists(self, provider_id: str) -> bool:
+        return self._store.with_id(provider_id) is not None
+
+    async def instances(self) -> Sequence[InstanceSummary]:
+        return [
+            InstanceSummary(each.instance.provider_id, each.claim_uid, each.launched_at, each.stops_at is not None)
+            for each in self._store.all()
+        ]
+
+    async def interruptions(self) -> Sequence[Interruption]:
+        return [
+            Interruption(each.instance.provider_id, each.reclaim_at) for each in self._store.all() if each.reclaim_at
+        ]
+
+    async def _attest(self, claim: NodeClaim) -> HookResult:
+        node_class = self._view.get(KWOKNodeClass, claim.node_class_ref.name)
+        pending = node_class is not None and node_class.annotations.get(faults.PENDING_HOOK) == "true"
+        return HookResult(_HOOK, passed=not pending, retry_after_seconds=1)
+
+    def _on_class(self, old: KWOKNodeClass | None, new: KWOKNodeClass | None) -> None:
+        """Whoever lifts a simulated shortage should not have to wait three minutes to see it."""
+        if old and old.annotations.get(faults.SOLD_OUT) != (new.annotations.get(faults.SOLD_OUT) if new else None):
+            self._short_until.clear()
+
+    def _ready_class(self, claim: NodeClaim) -> KWOKNodeClass:
+        node_class = self._view.get(KWOKNodeClass, claim.node_class_ref.name)
+        if node_class is None or node_class.deleting or not node_class.status.is_true(conditions.READY):
+            raise CloudError(
+                "nodeclass_not_ready", f"KWOKNodeClass {claim.node_class_ref.name} is missing or not Ready"
+            )
+        return node_class
+
+    def _cheapest_first(self, claim: NodeClaim) -> Iterator[tuple[InstanceType, Offering]]:
+        rules = [(names.LABEL_ALIASES.get(each.key, each.key), each) for each in claim.spec.requirements]
+        listed = [frozenset(rule.values) for key, rule in rules if key == names.INSTANCE_TYPE and rule.operator == "In"]
+        requests = parse_resources(claim.spec.resources.requests)
+        options = [
+            (instance_type, offering)
+            for instance_type in self._catalog.types
+            if all(instance_type.name in each for each in listed) and fits(requests, instance_type.allocatable)
+            for offering in instance_type.offerings
+        ]
+        # Equal offerings of one type go to a zone at random, as in a real cloud.
+        luck = random.Random(claim.uid).random
+        for instance_type, offering in sorted(options, key=lambda each: (each[1].usd_per_hour, each[0].name, luck())):
+            labels = {**_pinned_labels(claim), **instance_type.node_labels(offering)}
+            if all(rule.allows(labels.get(key)) for key, rule in rules):
+                yield instance_type, offering
+
+
+def _pinned_labels(claim: NodeClaim) -> dict[str, str]:
+    return {**claim.single_valued_requirements, **claim.labels}
+
+
+def _instance(claim: NodeClaim, instance_type: InstanceType, offering: Offering) -> Instance:
+    node_name = f"kwok-{claim.name[:49].rstrip('.-')}-{claim.uid[:8]}"
+    labels = {**_pinned_labels(claim), **instance_type.node_labels(offering)}
+    labels |= {alias: labels[key] for alias, key in names.LABEL_ALIASES.items() if key in labels}  # as kubelets do
+    labels |= _KWOK_MARK | {
+        names.HOSTNAME: node_name,
+        "kwok-partition": "a",
+        "eks-node-viewer/instance-price": f"{offering.usd_per_hour:f}",
+    }
+    return Instance(
+        provider_id=PROVIDER_PREFIX + node_name,
+        purchase=Purchase(instance_type.name, offering.zone, offering.capacity_type, offering.usd_per_hour),
+        labels=labels,
+        capacity=instance_type.capacity,
+        allocatable=instance_type.allocatable,
+        annotations=_KWOK_MARK,
+    )

@@ -1,0 +1,162 @@
+"""Takes each claim through launch, registration and initialisation."""
+
+from collections import Counter
+
+import structlog
+
+from services.nodeclaim_lifecycle import chronicle
+from services.nodeclaim_lifecycle.deadlines import EXPIRED, Deadline, next_deadline
+from services.nodeclaim_lifecycle.initialization import consistency_condition, initialize
+from services.nodeclaim_lifecycle.launch import launch
+from services.nodeclaim_lifecycle.pools import Pools
+from services.nodeclaim_lifecycle.registration import register
+from services.nodeclaim_lifecycle.settings import LifecycleSettings
+from services.nodeclaim_lifecycle.steps import Step
+from shared.events import types as ev
+from shared.model import conditions
+from shared.model.cluster import Node
+from shared.model.karpenter import NodeClaim
+from shared.model.meta import Condition, Json
+from shared.runtime.context import Context
+from shared.runtime.kube_events import Notice
+from shared.runtime.patches import metadata_patch
+from shared.runtime.work_queue import Backoff, WorkQueue
+
+_STAGES = {conditions.LAUNCHED: launch, conditions.REGISTERED: register, conditions.INITIALIZED: initialize}
+_STAGE_BACKOFF = Backoff(1, 60)
+_UNSEEN_SECONDS = 15  # how long a created claim may stay out of the view before it is read live
+
+logger = structlog.get_logger()
+
+
+class Claims:
+    def __init__(self, context: Context, settings: LifecycleSettings, pools: Pools) -> None:
+        self._context, self._settings, self._pools = context, settings, pools
+        self._queue = WorkQueue("nodeclaims", self._reconcile, workers=32)
+        self._written: dict[str, NodeClaim] = {}  # our own writes, until the view shows them
+        self._setbacks: Counter[str] = Counter()
+
+    async def run(self) -> None:
+        view = self._context.view
+        view.observe(NodeClaim, lambda claim: self._queue.add(claim.name))
+        view.observe(Node, self._on_node)
+        self._context.fold.on_event(self._on_event)
+        for name in self._context.state.claims:
+            self._queue.add(name)
+        await self._queue.run()
+
+    def _on_node(self, node: Node) -> None:
+        for claim in self._context.view.claims_with(node.provider_id):
+            self._queue.add(claim.name)
+
+    def _on_event(self, event: ev.Event) -> None:
+        if isinstance(event, ev.ClaimCreated):
+            self._queue.add(event.claim, after=_UNSEEN_SECONDS)
+
+    async def _reconcile(self, name: str) -> float | None:
+        context, claim = self._context, self._newest(name)
+        if claim is None:
+            self._setbacks.pop(name, None)
+            return await chronicle.close_history(context, name)
+        if not claim.node_class_ref.ours:
+            return None
+        if context.fold.log.reachable and not await chronicle.open_history(context, claim):
+            logger.warning("deleting a NodeClaim that a deposed provisioner created late", claim=name)
+            await context.effects.delete(claim)
+            return None
+
+        waits: list[float] = []
+        if not claim.deleting:
+            deadline = next_deadline(claim, self._settings)
+            if deadline and deadline.at <= context.now():
+                return await self._give_up(claim, deadline)
+            if not (claim := await self._advance(claim, waits)):
+                return None
+            if deadline := next_deadline(claim, self._settings):
+                waits.append(context.seconds_until(deadline.at))
+        if context.fold.log.reachable:
+            await context.gate.record(*chronicle.milestones(claim))
+        else:
+            waits.append(5)
+        return min(waits, default=None)
+
+    def _newest(self, name: str) -> NodeClaim | None:
+        seen, written = self._context.view.get(NodeClaim, name), self._written.get(name)
+        if seen and written and int(written.metadata.resource_version) > int(seen.metadata.resource_version):
+            return written
+        self._written.pop(name, None)
+        return seen
+
+    async def _advance(self, known: NodeClaim, waits: list[float]) -> NodeClaim | None:
+        """Runs the stages until one has to wait."""
+        context, class_label = self._context, {known.node_class_ref.label_key: known.node_class_ref.name}
+        claim = await context.effects.edit(known, lambda live: metadata_patch(live, class_label, finalizer=True))
+        for stage, run_stage in _STAGES.items():
+            if claim is None or claim.deleting:
+                return claim
+            if claim.status.is_true(stage):
+                continue
+            if not (step := await run_stage(context, claim)):
+                return None
+            claim = await self._write(step.claim, [step.condition], step.status)
+            if not step.done:
+                waits += self._retry_times(step)
+                break
+            self._setbacks.pop(known.name, None)
+            if stage == conditions.REGISTERED:
+                self._pools.note_registration(step.claim, failure=None)
+        return await self._keep_in_shape(claim, class_label) if claim else None
+
+    def _retry_times(self, step: Step) -> list[float]:
+        times = [] if step.retry_after_seconds is None else [step.retry_after_seconds]
+        if step.back_off:
+            self._setbacks[step.claim.name] += 1
+            times.append(_STAGE_BACKOFF.seconds(self._setbacks[step.claim.name]))
+        return times
+
+    async def _keep_in_shape(self, claim: NodeClaim, class_label: dict[str, str]) -> NodeClaim | None:
+        node, checks = self._context.view.node_of(claim), []
+        if node and claim.initialized:
+            await self._context.effects.edit(node, lambda live: metadata_patch(live, class_label))
+            checks.append(check := consistency_condition(claim, node))
+            if check.status == "False":
+                self._context.effects.notify(claim, Notice("FailedConsistencyCheck", check.message, warning=True))
+        return await self._write(claim, checks, {})
+
+    async def _write(self, claim: NodeClaim, news: list[Condition], fields: Json) -> NodeClaim | None:
+        def change(live: NodeClaim) -> Json:
+            wanted = {stage: live.status.condition(stage) or conditions.unknown(stage) for stage in _STAGES}
+            # A stage that is done stays done.
+            wanted |= {
+                each.type: each for each in news if not (each.type in _STAGES and live.status.is_true(each.type))
+            }
+            ready = conditions.readiness([wanted[stage] for stage in _STAGES])
+            generation, now = live.metadata.generation, self._context.now()
+            return fields | conditions.conditions_patch(live.status, [*wanted.values(), ready], generation, now)
+
+        written = await self._context.effects.edit_status(claim, change)
+        if written:
+            self._written[claim.name] = written
+        return written
+
+    async def _give_up(self, claim: NodeClaim, deadline: Deadline) -> float | None:
+        context = self._context
+        if not await context.feed.confirm():  # on a stale view, a healthy node may look as if it never joined
+            return 1
+        live = await context.kube.get(NodeClaim, claim.name)
+        if not live or live.uid != claim.uid or live.deleting:
+            return None
+        # After an outage of ours, the node may long have been waiting for us.
+        if deadline.reason != EXPIRED and live.provider_id and not (live := await self._advance(live, [])):
+            return None
+        still = next_deadline(live, self._settings)
+        if still is None or still.at > context.now():
+            return 0
+        logger.info("giving up a NodeClaim", claim=claim.name, reason=still.reason, why=still.message)
+        await context.delete_claim(live, still.reason, still.message)
+        if still.reason in ("launch_timeout", "registration_timeout"):
+            launched = live.status.condition(conditions.LAUNCHED)
+            failure = launched if launched and launched.status != "True" else None
+            reason, message = (failure.reason, failure.message) if failure else ("RegistrationFailed", still.message)
+            self._pools.note_registration(live, failure=(reason, message))
+        return None

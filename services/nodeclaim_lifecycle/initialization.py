@@ -1,0 +1,50 @@
+"""Waits until a registered Node can really run pods."""
+
+from services.nodeclaim_lifecycle.steps import Step
+from shared.model import conditions, names
+from shared.model.cluster import Node
+from shared.model.karpenter import NodeClaim
+from shared.model.meta import Condition
+from shared.model.quantities import parse_resources
+from shared.model.taints import is_ephemeral
+from shared.runtime.context import Context
+from shared.runtime.patches import metadata_patch
+
+
+async def initialize(context: Context, claim: NodeClaim) -> Step:
+    node = context.view.node_of(claim)
+    condition = initialized_condition(claim, node)
+    if node and condition.status == "True":
+        await context.effects.edit(node, lambda live: metadata_patch(live, {names.INITIALIZED: "true"}))
+    return Step(claim, condition)
+
+
+def initialized_condition(claim: NodeClaim, node: Node | None) -> Condition:
+    def waiting(reason: str, message: str) -> Condition:
+        return conditions.unknown(conditions.INITIALIZED, reason, message)
+
+    # A Node that the view shows without the label is older than its registration, and lacks its startup taints.
+    if node is None or node.labels.get(names.REGISTERED) != "true":
+        return waiting("NodeNotFound", "the Node has not registered")
+    if not node.ready:
+        return waiting("NodeNotReady", "the Node is not Ready")
+    if left := [str(taint) for taint in node.spec.taints if taint.among(claim.spec.startup_taints or ())]:
+        return waiting("StartupTaintsExist", f"startup taints are left: {', '.join(left)}")
+    if left := [str(taint) for taint in node.spec.taints if is_ephemeral(taint)]:
+        return waiting("KnownEphemeralTaintsExist", f"taints of a starting node are left: {', '.join(left)}")
+    offered, asked = parse_resources(node.status.allocatable), parse_resources(claim.spec.resources.requests)
+    if missing := sorted(name for name, amount in asked.items() if amount and not offered.get(name)):
+        return waiting("ResourceNotRegistered", f"the Node does not offer {', '.join(missing)} yet")
+    return conditions.true(conditions.INITIALIZED)
+
+
+def consistency_condition(claim: NodeClaim, node: Node) -> Condition:
+    """Whether the Node has at least 90% of the capacity that the cloud promised, of what the claim asks for."""
+    promised, actual = parse_resources(claim.status.capacity), parse_resources(node.status.capacity)
+    asked = parse_resources(claim.spec.resources.requests)
+    if short := sorted(
+        name for name, amount in asked.items() if amount and actual.get(name, 0) < 0.9 * promised.get(name, 0)
+    ):
+        message = f"the Node has under 90% of the expected {', '.join(short)}"
+        return conditions.false(conditions.CONSISTENT_STATE_FOUND, "ConsistencyCheckFailed", message)
+    return conditions.true(conditions.CONSISTENT_STATE_FOUND)

@@ -1,0 +1,72 @@
+"""Joins a new Node to its claim, and lets pods on it."""
+
+from collections.abc import Sequence
+
+from services.nodeclaim_lifecycle.steps import Step
+from shared.model import conditions, names
+from shared.model.cluster import Node
+from shared.model.karpenter import NodeClaim
+from shared.model.meta import Json
+from shared.model.taints import UNREGISTERED
+from shared.runtime.cloud import CloudError, HookResult
+from shared.runtime.context import Context
+from shared.runtime.kube_events import Notice
+from shared.runtime.patches import metadata_patch, taints_patch
+
+_NOT_FOUND = conditions.unknown(conditions.REGISTERED, "NodeNotFound", "no Node has joined with this provider ID")
+
+
+async def register(context: Context, claim: NodeClaim) -> Step | None:
+    before, nodes = claim.status.condition(conditions.REGISTERED), list(context.view.nodes_with(claim.provider_id))
+    if before and before.status == "False":
+        return Step(claim, before)
+    if not nodes:
+        return Step(claim, _NOT_FOUND)
+    if len(nodes) > 1:
+        message = f"{len(nodes)} Nodes have this provider ID"
+        return Step(claim, conditions.false(conditions.REGISTERED, "MultipleNodesFound", message))
+    node = nodes[0]
+    if not _is_registered(node) and not UNREGISTERED.among(node.spec.taints):
+        message = f"the Node joined without the taint {UNREGISTERED}, so pods may have landed early"
+        context.effects.notify(claim, Notice("UnregisteredTaintMissing", message, warning=True))
+
+    hooks = await _run_hooks(context, claim)
+    labels = {key: value for hook in hooks for key, value in hook.labels.items()}
+    annotations = {key: value for hook in hooks for key, value in hook.annotations.items()}
+    if not (changed := await context.effects.edit(claim, lambda live: metadata_patch(live, labels, annotations))):
+        return None
+    waiting = [hook for hook in hooks if not hook.passed]
+    if not await context.effects.edit(node, lambda live: _sync(live, changed, finish=not waiting)):
+        return Step(changed, _NOT_FOUND)
+    if waiting:
+        return _wait_for(changed, waiting)
+    return Step(changed, conditions.true(conditions.REGISTERED), {"nodeName": node.name})
+
+
+async def _run_hooks(context: Context, claim: NodeClaim) -> list[HookResult]:
+    try:
+        return await context.effects.run_registration_hooks(claim)
+    except CloudError as error:
+        return [HookResult("cloud-gateway", passed=False, retry_after_seconds=1, error=error.message)]
+
+
+def _wait_for(claim: NodeClaim, hooks: Sequence[HookResult]) -> Step:
+    message = ", ".join(f"{hook.name} ({hook.error})" if hook.error else hook.name for hook in hooks)
+    delays = [hook.retry_after_seconds for hook in hooks if hook.retry_after_seconds is not None]
+    condition = conditions.unknown(conditions.REGISTERED, "RegistrationHookPending", message)
+    return Step(claim, condition, retry_after_seconds=min(delays, default=None), back_off=len(delays) < len(hooks))
+
+
+def _is_registered(node: Node) -> bool:
+    return node.labels.get(names.REGISTERED) == "true"
+
+
+def _sync(node: Node, claim: NodeClaim, finish: bool) -> Json:
+    """Taints are copied only once: a startup taint that its agent has removed must not come back."""
+    copy_taints = not _is_registered(node) and node.labels.get(names.DO_NOT_SYNC_TAINTS) != "true"
+    first_sync = all(owner.uid != claim.uid for owner in node.metadata.owner_references)
+    taints = [*(claim.spec.taints or ()), *((claim.spec.startup_taints or ()) if first_sync else ())]
+    labels = {**claim.labels, **({names.REGISTERED: "true"} if finish else {})}
+    return metadata_patch(node, labels, claim.annotations, finalizer=True, owner=claim.as_owner()) | taints_patch(
+        node, add=taints if copy_taints else (), remove=[UNREGISTERED] if finish else ()
+    )

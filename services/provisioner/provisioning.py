@@ -1,0 +1,177 @@
+"""The provisioning pass: snapshot, plan, propose."""
+
+import asyncio
+import secrets
+import time
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+
+import structlog
+from prometheus_client import Counter, Gauge, Histogram
+
+from services.provisioner import proposals
+from services.provisioner.batching import Batch
+from services.provisioner.snapshot import Snapshot, demand_of, take_snapshot
+from shared.events import types as ev
+from shared.events.admission import Input, Proposal
+from shared.events.fleet import fleet
+from shared.model.catalog import Catalog, OfferingKey
+from shared.model.cluster import Node
+from shared.model.karpenter import NodeClaim, NodePool
+from shared.model.pods import PodRecord
+from shared.planning.planner import PLANNER_VERSION, plan
+from shared.planning.problem import Plan
+from shared.runtime.cloud import CloudError
+from shared.runtime.context import Context
+from shared.runtime.kube_events import Notice
+from shared.runtime.work_queue import periodic
+
+RECHECK_SECONDS = 10
+_SUFFIX_LETTERS = "bcdfghjklmnpqrstvwxz2456789"  # no vowels, so no words
+_REFUSAL_QUIET_TIME = timedelta(minutes=5)
+
+logger = structlog.get_logger()
+_CREATED = Counter(
+    "karpenter_nodeclaims_created_total", "NodeClaims planned", ["reason", "nodepool", "min_values_relaxed"]
+)
+_SOLVE_SECONDS = Histogram("karpenter_scheduler_scheduling_duration_seconds", "Time in the planner", ["controller"])
+_UNSCHEDULABLE = Gauge("karpenter_scheduler_unschedulable_pods_count", "Pods that no pool can take", ["controller"])
+
+
+@dataclass(frozen=True)
+class _Market:
+    digest: str
+    catalog: Catalog
+    catalog_input: Input
+    sold_out: tuple[OfferingKey, ...]
+
+
+class Provisioner:
+    def __init__(self, context: Context, batch_idle: timedelta, batch_max: timedelta) -> None:
+        self._context = context
+        self._queue = periodic("provisioning", self._provision)
+        self._batch = Batch(batch_idle.total_seconds(), batch_max.total_seconds(), self._on_batch_closed)
+        self._batch_closed = False
+        self._market: _Market | None = None
+        self._recorded_refusals: dict[str, tuple[tuple[str, str], ...]] = {}  # by pod UID
+
+    async def run(self) -> None:
+        view = self._context.view
+        view.on_change(PodRecord, self._on_pod)
+        view.on_change(Node, self._on_node_or_claim)
+        view.on_change(NodeClaim, self._on_node_or_claim)
+        view.on_change(NodePool, self._on_pool)
+        self._context.fold.on_event(self._on_event)
+        await self._queue.run()
+
+    def _on_pod(self, old: PodRecord | None, new: PodRecord | None) -> None:
+        if new and new.awaits_node and not (old and old.awaits_node):
+            self._batch.add(new.uid)
+
+    def _on_node_or_claim(self, old: Node | NodeClaim | None, new: Node | NodeClaim | None) -> None:
+        if old and (new is None or new.deleting > old.deleting):
+            self._batch.add(old.uid)
+
+    def _on_pool(self, old: NodePool | None, new: NodePool | None) -> None:
+        if new and not (old and old.status.conditions == new.status.conditions):
+            self._batch.add(new.uid)
+
+    def _on_event(self, event: ev.Event) -> None:
+        # A claim that could not even be created waits for the recheck, or it would be planned again in a tight loop.
+        if isinstance(event, ev.ClaimClosed) and event.outcome == "deleted":
+            self._batch.add(event.claim)
+
+    def _on_batch_closed(self) -> None:
+        self._batch_closed = True
+        self._queue.add()
+
+    async def _provision(self) -> float:
+        context = self._context
+        if self._batch.open and not self._batch_closed:
+            return RECHECK_SECONDS  # the recheck must not cut a burst in two
+        if not context.feed.is_fresh():
+            return 0.5
+        self._batch_closed = False
+        if self._market and not demand_of(context.view, fleet(context.view, context.state), context.now()):
+            self._recorded_refusals = {}
+            _UNSCHEDULABLE.labels("provisioner").set(0)
+            return RECHECK_SECONDS
+        if not (market := await self._read_market()):
+            return 0.5
+        await context.fold.catch_up()
+        snapshot = take_snapshot(context.view, context.state, market.sold_out, context.now())
+
+        started = time.perf_counter()
+        result = await asyncio.to_thread(plan, snapshot.problem, market.catalog)
+        solve_seconds = time.perf_counter() - started
+        _SOLVE_SECONDS.labels("provisioner").observe(solve_seconds)
+        return RECHECK_SECONDS if await self._carry_out(result, snapshot, market, solve_seconds) else 0.2
+
+    async def _read_market(self) -> _Market | None:
+        """Read before each plan, so that a shortage which failed the last launch is known."""
+        known = self._market
+        try:
+            latest = await self._context.cloud.market(known.digest if known else "")
+        except CloudError as error:
+            logger.warning("cannot read the catalog", error=str(error))
+            return known
+        if latest.catalog:
+            self._market = _Market(latest.catalog_digest, latest.catalog, Input.of(latest.catalog), latest.sold_out)
+        elif known:
+            self._market = _Market(known.digest, known.catalog, known.catalog_input, latest.sold_out)
+        return self._market
+
+    async def _carry_out(self, result: Plan, snapshot: Snapshot, market: _Market, solve_seconds: float) -> bool:
+        context, decision = self._context, str(uuid.uuid4())
+        claim_names = proposals.name_claims(result, snapshot, _new_suffix)
+        refusals = {
+            snapshot.demand.pods[key].uid: tuple((each.nodepool, each.code) for each in group.refusals)
+            for group in result.unschedulable
+            for key in group.pods
+        }
+        events: list[ev.Event] = []
+        inputs: list[Input] = []
+        if result.nodes or not refusals.items() <= self._recorded_refusals.items():
+            inputs = [await asyncio.to_thread(Input.of, snapshot.problem), market.catalog_input]
+            provenance = ev.Provenance(PLANNER_VERSION, {"problem": inputs[0].digest, "catalog": inputs[1].digest})
+            chosen = proposals.chosen_nodes(result, claim_names)
+            events.append(ev.ProvisioningDecided(decision, provenance, chosen, result.unschedulable, solve_seconds))
+            events += proposals.planned_claims(result, claim_names, snapshot, decision)
+        events += proposals.holds(result, snapshot, context.state, context.now())
+        events += proposals.room_for_departures(result, claim_names, snapshot, context.state)
+
+        if events and (rejection := await context.gate.commit(Proposal(events, snapshot.position, inputs))):
+            logger.info("the gate refused a plan", code=rejection.code, why=rejection.message)
+            return False
+        self._recorded_refusals = refusals
+        _UNSCHEDULABLE.labels("provisioner").set(len(refusals))
+        if inputs:
+            logger.info(
+                "decided",
+                decision=decision,
+                pods=len(snapshot.demand.pods),
+                new_nodes=len(result.nodes),
+                refused=len(refusals),
+                usd_per_hour=result.usd_per_hour,
+                solve_seconds=round(solve_seconds, 4),
+            )
+        self._announce(result, claim_names, snapshot)
+        return True
+
+    def _announce(self, result: Plan, claim_names: Sequence[str], snapshot: Snapshot) -> None:
+        notify, pods = self._context.effects.notify, snapshot.demand.pods
+        for group in result.unschedulable:
+            notice = Notice("FailedScheduling", group.reason, warning=True, quiet_for=_REFUSAL_QUIET_TIME)
+            for key in group.pods:
+                notify(pods[key], notice)
+        for name, node in zip(claim_names, result.nodes, strict=True):
+            _CREATED.labels("provisioned", node.nodepool, "false").inc()
+            notice = Notice("Nominated", f"NodeClaim {name} ({node.instance_type}) is being launched for this pod")
+            for key in node.pods:
+                notify(pods[key], notice)
+
+
+def _new_suffix() -> str:
+    return "".join(secrets.choice(_SUFFIX_LETTERS) for _ in range(8))

@@ -1,0 +1,71 @@
+"""Sees a deleted NodeClaim's Node and instance off, then lets it go."""
+
+import structlog
+from prometheus_client import Counter
+
+from services.termination.instances import terminate_instance
+from shared.model import names
+from shared.model.cluster import Node
+from shared.model.karpenter import NodeClaim
+from shared.model.meta import Json, timestamp
+from shared.runtime.context import Context
+from shared.runtime.patches import has_finalizer, metadata_patch
+from shared.runtime.work_queue import WorkQueue
+
+logger = structlog.get_logger()
+_TERMINATED = Counter(
+    "karpenter_nodeclaims_terminated_total", "NodeClaims that were finalised", ["nodepool", "capacity_type", "zone"]
+)
+
+
+class ClaimTerminator:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._queue = WorkQueue("nodeclaims", self._reconcile, workers=32)
+
+    async def run(self) -> None:
+        view = self._context.view
+        view.observe(NodeClaim, lambda claim: self._queue.add(claim.name))
+        view.observe(Node, self._on_node)
+        await self._queue.run()
+
+    def _on_node(self, node: Node) -> None:
+        for claim in self._context.view.claims_with(node.provider_id):
+            self._queue.add(claim.name)
+
+    async def _reconcile(self, name: str) -> float | None:
+        context, claim = self._context, self._context.view.get(NodeClaim, name)
+        if not (claim and claim.deleting and has_finalizer(claim) and claim.node_class_ref.ours):
+            return None
+        if not (claim := await context.effects.edit(claim, _stamp_deadline)):
+            return None
+        if nodes := await self._nodes_to_drain(claim):
+            for node in nodes:
+                if not node.deleting:
+                    await context.effects.delete(node)
+            return 5  # their going wakes us sooner
+        if (wait := await terminate_instance(context, claim)) is not None:
+            return wait
+        await context.effects.edit(claim, lambda live: metadata_patch(live, finalizer=False))
+        _TERMINATED.labels(
+            claim.pool_name, *(claim.labels.get(key, "") for key in (names.CAPACITY_TYPE, names.ZONE))
+        ).inc()
+        logger.info("finalised a NodeClaim", claim=name)
+        return None
+
+    async def _nodes_to_drain(self, claim: NodeClaim) -> list[Node]:
+        """Those that registration has reached. That there are none is read live, as the instance goes next."""
+        seen = list(self._context.view.nodes_with(claim.provider_id))
+        if nodes := [node for node in seen if has_finalizer(node)]:
+            return nodes
+        for name in {claim.status.node_name, *(node.name for node in seen)} - {""}:
+            live = await self._context.kube.get(Node, name)
+            if live and live.provider_id == claim.provider_id and (has_finalizer(live) or claim.status.node_name):
+                nodes.append(live)
+        return nodes
+
+
+def _stamp_deadline(claim: NodeClaim) -> Json:
+    if names.TERMINATION_TIMESTAMP in claim.annotations or not (deadline := claim.drain_deadline):
+        return {}
+    return metadata_patch(claim, annotations={names.TERMINATION_TIMESTAMP: timestamp(deadline)})

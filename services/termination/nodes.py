@@ -1,0 +1,110 @@
+"""Takes a deleted Node through its taint, drain, volumes and instance, then lets it go."""
+
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+import structlog
+from prometheus_client import Counter
+
+from services.termination.drain import next_step
+from services.termination.evictions import Evictor
+from services.termination.instances import terminate_instance
+from services.termination.room import waits_for_room
+from services.termination.volumes import awaited_attachments
+from shared.model import conditions, names
+from shared.model.cluster import Node
+from shared.model.karpenter import NODE_CLASS_LABEL, NodeClaim
+from shared.model.meta import Condition, Json, timestamp
+from shared.model.pods import PodRecord
+from shared.runtime.context import Context
+from shared.runtime.cordon import cordon_patch, settled_at
+from shared.runtime.kube_events import Notice
+from shared.runtime.patches import has_finalizer, metadata_patch
+from shared.runtime.work_queue import WorkQueue
+
+_POLL_SECONDS = 1
+_STUCK_AFTER, _STUCK_POLL_SECONDS = timedelta(minutes=2), 5
+
+logger = structlog.get_logger()
+_TERMINATED = Counter("karpenter_nodes_terminated_total", "Nodes that were finalised", ["nodepool", "zone"])
+
+
+class NodeTerminator:
+    def __init__(self, context: Context, room_wait: timedelta) -> None:
+        self._context, self._room_wait = context, room_wait
+        self._queue = WorkQueue("nodes", self._reconcile, workers=32)
+        self._evictors: dict[str, Evictor] = {}
+
+    async def run(self) -> None:
+        self._context.view.observe(Node, lambda node: self._queue.add(node.name))
+        await self._queue.run()
+
+    async def _reconcile(self, name: str) -> float | None:
+        context, node = self._context, self._context.view.get(Node, name)
+        if not (node and node.deleting and has_finalizer(node) and NODE_CLASS_LABEL in node.labels):
+            self._evictors.pop(name, None)
+            return None
+        for owner in list(context.view.claims_with(node.provider_id)):
+            if not owner.deleting:
+                await context.delete_claim(owner, "node_deleted", f"its Node, {name}, was deleted")
+        claim = context.view.claim_of(node)
+
+        if node.ready or not node.provider_id or await context.cloud.exists(node.provider_id):
+            if not (node := await context.effects.edit(node, self._fence_off)):
+                return None
+            if (wait := await self._empty(node, claim)) is not None:
+                return wait
+            if claim and (wait := await terminate_instance(context, claim)) is not None:
+                return wait
+        if not context.feed.is_fresh():
+            return _POLL_SECONDS
+        await context.effects.edit(node, lambda live: metadata_patch(live, finalizer=False))
+        _TERMINATED.labels(node.labels.get(names.NODEPOOL, ""), node.labels.get(names.ZONE, "")).inc()
+        logger.info("finalised a Node", node=name)
+        return None
+
+    def _fence_off(self, node: Node) -> Json:
+        label = {names.EXCLUDE_FROM_LOAD_BALANCERS: "karpenter"}
+        return cordon_patch(node, self._context.now()) | metadata_patch(node, label)
+
+    async def _empty(self, node: Node, claim: NodeClaim | None) -> float | None:
+        """Returns when to look again, or None once the pods and their volumes have left."""
+        context = self._context
+        if claim and claim.status.is_true(conditions.INSTANCE_TERMINATING):
+            return None
+        deadline, listed_at = claim.drain_deadline if claim else None, context.now()
+        if deadline and claim:
+            notice = Notice("TerminationGracePeriodExpiring", f"all pods go by {timestamp(deadline)}", warning=True)
+            context.effects.notify(node, notice)
+            context.effects.notify(claim, notice)
+        pods = await context.kube.pods_on(node.name)
+        step = next_step(pods, context.now(), deadline)
+
+        if step.remaining:
+            await self._report(claim, conditions.unknown(conditions.DRAINED, "Draining"))
+            if claim and waits_for_room(context, node, claim, step, deadline, self._room_wait):
+                step = replace(step, evict=[])
+            await self._evictors.setdefault(node.name, Evictor(context)).carry_out(step, node, claim)
+            stuck = node.metadata.deletion_timestamp and listed_at > node.metadata.deletion_timestamp + _STUCK_AFTER
+            return _STUCK_POLL_SECONDS if stuck and not deadline else _POLL_SECONDS
+        if claim and (settled := settled_at(node)) and listed_at < settled:
+            await self._report(claim, conditions.unknown(conditions.DRAINED, "Draining"))
+            return min(_POLL_SECONDS, context.seconds_until(settled))
+
+        volumes = self._volumes(node, pods, deadline)
+        await self._report(claim, conditions.true(conditions.DRAINED), volumes)
+        return _POLL_SECONDS if volumes.status == "Unknown" else None
+
+    def _volumes(self, node: Node, pods: list[PodRecord], deadline: datetime | None) -> Condition:
+        context = self._context
+        if not (attached := awaited_attachments(context.view, node.name, pods, context.now())):
+            return conditions.true(conditions.VOLUMES_DETACHED)
+        message = f"{len(attached)} still attached: {', '.join(attached[:5])}"
+        if deadline and context.now() >= deadline:
+            return conditions.false(conditions.VOLUMES_DETACHED, "TerminationGracePeriodElapsed", message)
+        context.effects.notify(node, Notice("AwaitingVolumeDetachment", message))
+        return conditions.unknown(conditions.VOLUMES_DETACHED, "AwaitingVolumeDetachment", message)
+
+    async def _report(self, claim: NodeClaim | None, *wanted: Condition) -> None:
+        if claim:
+            await self._context.set_conditions(claim, *wanted)

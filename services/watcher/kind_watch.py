@@ -1,0 +1,155 @@
+"""Lists one kind, then watches it, into the mirror."""
+
+import asyncio
+import math
+from collections.abc import Callable
+from contextlib import aclosing
+from dataclasses import dataclass
+from http import HTTPStatus
+from typing import NoReturn
+
+import msgspec
+import structlog
+from prometheus_client import Counter
+
+from services.watcher.mirror import Mirror
+from services.watcher.trimming import trimmed
+from shared.model.meta import KubeObject, KubeValue
+from shared.model.view import Fact
+from shared.runtime.kube import Kube, KubeError
+from shared.runtime.work_queue import Backoff
+
+_BACKOFF = Backoff(0.25, 5)
+_CATCH_UP_SECONDS = 0.5  # a resumed watch first delivers what was missed, or says that it cannot
+
+logger = structlog.get_logger()
+_LISTS = Counter("joiner_watcher_lists_total", "Full lists", ["kind"])
+_FAILURES = Counter("joiner_watcher_failures_total", "Lists and watches that broke, by HTTP status", ["kind", "status"])
+SET_ASIDE = Counter("joiner_watcher_set_aside_total", "Objects that could not be read or published", ["kind"])
+
+
+@dataclass(frozen=True)
+class WatchTiming:
+    """The server is asked to end each watch soon. That it does so on time is the proof that nothing was missed."""
+
+    seconds: int = 10
+    patience_seconds: float = 5
+
+
+class _Identity(KubeValue, frozen=True):
+    uid: str = ""
+    name: str = ""
+    namespace: str = ""
+    resource_version: str = ""
+
+
+class _Header(KubeValue, frozen=True):
+    metadata: _Identity = _Identity()
+    code: int = 0  # of an error's Status
+    message: str = ""
+
+
+class _WatchEvent(KubeValue, frozen=True):
+    type: str
+    object: msgspec.Raw
+
+
+_decode_header = msgspec.json.Decoder(_Header).decode
+_decode_event = msgspec.json.Decoder(_WatchEvent).decode
+
+
+class KindWatch:
+    def __init__(self, kind: type[KubeObject], kube: Kube, mirror: Mirror, timing: WatchTiming) -> None:
+        self._kind, self._kube, self._mirror, self._timing = kind, kube, mirror, timing
+        self._resource_version = ""
+        self._live_from = math.inf
+        self._live_until = 0.0
+        self.listed = asyncio.Event()
+        self.on_change: Callable[[str, Fact | None], None] | None = None
+
+    @property
+    def live(self) -> bool:
+        """Whether the mirror can be trusted to follow this kind."""
+        return self._live_from <= _clock() < self._live_until
+
+    async def run(self) -> NoReturn:
+        failures = 0
+        while True:
+            try:
+                if not self._resource_version:
+                    await self._list()
+                await self._watch()
+                failures = 0
+            except (KubeError, msgspec.DecodeError) as error:
+                status = error.status if isinstance(error, KubeError) else 0
+                # 504: the server has not reached our version, as after a restore of etcd.
+                if status in (HTTPStatus.GONE, HTTPStatus.GATEWAY_TIMEOUT):
+                    self._resource_version = ""
+                self._live_from, failures = math.inf, failures + 1
+                _FAILURES.labels(self._kind.KIND, status).inc()
+                logger.warning("a watch broke", kind=self._kind.KIND, error=str(error))
+                await asyncio.sleep(_BACKOFF.seconds(failures))
+
+    async def _list(self) -> None:
+        _LISTS.labels(self._kind.KIND).inc()
+        missing, resource_version = set(self._mirror.uids(self._kind.PLURAL)), ""
+        async for page in self._kube.pages(self._kind):
+            resource_version = page.metadata.resource_version
+            for item in page.items or ():
+                identity = _decode_header(item).metadata
+                missing.discard(identity.uid)
+                self._put(identity, item)
+        for uid in missing:
+            self._drop(uid)
+        self._resource_version, self._live_from = resource_version, _clock()
+        self.listed.set()
+
+    async def _watch(self) -> None:
+        timing, started = self._timing, _clock()
+        lines = self._kube.watch(self._kind, self._resource_version, timing.seconds, timing.patience_seconds)
+        async with aclosing(lines):
+            async for line in lines:
+                if line:
+                    self._on_event(_decode_event(line))
+                    continue
+                if _clock() >= self._live_until and self._live_until:  # we were frozen, or kept waiting
+                    self._live_from = math.inf
+                self._live_from = min(self._live_from, _clock() + _CATCH_UP_SECONDS)
+                self._live_until = started + timing.seconds + timing.patience_seconds
+        await asyncio.sleep(started + 0.25 - _clock())  # a server that hangs up at once must not be hammered
+
+    def _on_event(self, event: _WatchEvent) -> None:
+        header = _decode_header(event.object)
+        if event.type == "ERROR":
+            raise KubeError(header.code, header.message)
+        if event.type == "DELETED":
+            self._drop(header.metadata.uid)
+        elif event.type != "BOOKMARK":
+            self._put(header.metadata, event.object)
+        self._resource_version = header.metadata.resource_version
+
+    def _put(self, identity: _Identity, raw: msgspec.Raw) -> None:
+        try:
+            fact = trimmed(self._kind, raw)
+        except (msgspec.DecodeError, ValueError) as error:  # its last readable version stays
+            SET_ASIDE.labels(self._kind.KIND).inc()
+            logger.error(
+                "setting aside an unreadable object",
+                kind=self._kind.KIND,
+                namespace=identity.namespace,
+                name=identity.name,
+                error=str(error),
+            )
+            return
+        self._mirror.put(self._kind.PLURAL, identity.uid, msgspec.json.encode(fact))
+        if self.on_change:
+            self.on_change(identity.uid, fact)
+
+    def _drop(self, uid: str) -> None:
+        self._mirror.drop(self._kind.PLURAL, uid)
+        if self.on_change:
+            self.on_change(uid, None)
+
+
+def _clock() -> float:
+    return asyncio.get_running_loop().time()

@@ -1,0 +1,39 @@
+"""Wires the watcher."""
+
+import sys
+
+from services.watcher.kind_watch import KindWatch, WatchTiming
+from services.watcher.mirror import Mirror
+from services.watcher.node_log import NodeLog
+from services.watcher.publisher import Publisher
+from shared.model.cluster import Node
+from shared.runtime.facts import WATCHED
+from shared.runtime.service import Process, run_service, utc_now
+from shared.runtime.settings import Settings
+
+
+class WatcherSettings(Settings):
+    node_debug_log: bool = False
+
+
+async def start(process: Process[WatcherSettings]) -> None:
+    kube, mirror = await process.connect_kube(), Mirror()
+    watches = {kind: KindWatch(kind, kube, mirror, WatchTiming()) for kind in WATCHED}
+    if process.settings.node_debug_log:
+        node_log = NodeLog(kube, utc_now, sys.stdout)
+        watches[Node].on_change = node_log.on_change
+        process.spawn(node_log.run())
+    process.spawn(*(watch.run() for watch in watches.values()))  # a standby's mirror is warm
+    for watch in watches.values():
+        await watch.listed.wait()
+
+    lease = await process.lead()
+    publisher = Publisher(
+        process.bus, mirror, lease.writer.epoch, lambda: all(watch.live for watch in watches.values()), lease.confirm
+    )
+    process.readiness.checks["live watches and a facts stream"] = lambda: publisher.publishing
+    process.spawn(publisher.run())
+
+
+def main() -> None:
+    run_service("watcher", WatcherSettings, start)

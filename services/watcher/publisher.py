@@ -1,0 +1,111 @@
+"""Publishes the mirror on the facts stream, one generation after another."""
+
+import asyncio
+import contextlib
+import itertools
+from collections.abc import Awaitable, Callable
+
+import msgspec
+import structlog
+from nats.js.api import Header, StorageType, StreamConfig
+from prometheus_client import Counter
+
+from services.watcher.kind_watch import SET_ASIDE
+from services.watcher.mirror import Mirror
+from shared.runtime.bus import BUS_ERRORS, Bus
+from shared.runtime.facts import FACT_TYPES, MARKER_SECONDS, Generation, Marker
+
+_TIMEOUT_SECONDS = 5
+_FLUSH_EVERY = 1000
+_HEADROOM_BYTES = 1024
+
+logger = structlog.get_logger()
+_GENERATIONS = Counter("joiner_watcher_generations_total", "Facts streams that were started")
+_PUBLISHED = Counter("joiner_watcher_facts_total", "Facts that were published")
+
+
+class Publisher:
+    """Facts go out unacknowledged, for speed.
+
+    Each marker names the sequence that it expects, so NATS refuses it if a fact was lost on the way, or the stream
+    itself was. Either starts a new generation.
+    """
+
+    def __init__(
+        self,
+        bus: Bus,
+        mirror: Mirror,
+        epoch: int,
+        is_live: Callable[[], bool],
+        confirm_lease: Callable[[], Awaitable[None]],
+        tombstone_allowance: int = 10_000,
+    ) -> None:
+        self._bus, self._mirror, self._epoch = bus, mirror, epoch
+        self._is_live, self._confirm_lease, self._tombstone_allowance = is_live, confirm_lease, tombstone_allowance
+        self._jetstream = bus.jetstream(timeout=_TIMEOUT_SECONDS)
+        self._sequence = self._tombstones = 0
+        self._marked_at = -float("inf")
+
+    @property
+    def publishing(self) -> bool:
+        return asyncio.get_running_loop().time() - self._marked_at < _TIMEOUT_SECONDS
+
+    async def run(self) -> None:
+        for ordinal in itertools.count(1):
+            try:
+                await self._confirm_lease()
+                await self._publish(Generation(self._epoch, ordinal))
+            except BUS_ERRORS as error:
+                logger.warning("the facts stream broke", error=str(error) or type(error).__name__)
+                await asyncio.sleep(0.5)
+
+    async def _publish(self, generation: Generation) -> None:
+        """Returns once the stream holds more tombstones than a new one would cost."""
+        await self._open(generation)
+        clock, ticks, marker_due = asyncio.get_running_loop().time, itertools.count(1), 0.0
+        while self._tombstones <= max(self._tombstone_allowance, len(self._mirror)):
+            marking = clock() >= marker_due and self._is_live()
+            await self._publish_changes(generation)
+            if marking:
+                await self._mark(Marker(generation, next(ticks)))
+                self._marked_at = clock()
+                marker_due = clock() + MARKER_SECONDS
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._mirror.changed.wait(), max(0.1, marker_due - clock()))
+
+    async def _open(self, generation: Generation) -> None:
+        for stream in await self._jetstream.streams_info():
+            other = Generation.of_stream(stream.config.name or "")
+            if other and other < generation:
+                await self._jetstream.delete_stream(other.stream)
+        await self._jetstream.add_stream(
+            StreamConfig(
+                name=generation.stream,
+                subjects=[generation.subjects()],
+                storage=StorageType.MEMORY,
+                max_msgs_per_subject=1,
+            )
+        )
+        self._sequence = self._tombstones = 0
+        self._mirror.start_over()
+        _GENERATIONS.inc()
+        logger.info("starting a generation", stream=generation.stream, facts=len(self._mirror))
+
+    async def _publish_changes(self, generation: Generation) -> None:
+        for plural, uid, body in self._mirror.take_unpublished():
+            if len(body) > self._bus.max_payload - _HEADROOM_BYTES:
+                SET_ASIDE.labels(FACT_TYPES[plural].__name__).inc()
+                logger.error("setting aside an object too large for NATS", kind=plural, uid=uid, bytes=len(body))
+                continue
+            await self._bus.publish(generation.subject(plural, uid), body)
+            _PUBLISHED.inc()
+            self._sequence += 1
+            self._tombstones += not body
+            if self._sequence % _FLUSH_EVERY == 0:
+                await self._bus.flush(_TIMEOUT_SECONDS)
+
+    async def _mark(self, marker: Marker) -> None:
+        await self._confirm_lease()
+        headers = {Header.EXPECTED_LAST_SEQUENCE.value: str(self._sequence)}
+        await self._jetstream.publish(marker.generation.marker_subject, msgspec.json.encode(marker), headers=headers)
+        self._sequence += 1

@@ -1,0 +1,42 @@
+"""Turns an object from the API server into the fact that is published about it."""
+
+from functools import cache
+
+import msgspec
+from msgspec.structs import replace
+
+from shared.model.cluster import DaemonSet
+from shared.model.karpenter import KWOKNodeClass, NodeClaim, NodePool
+from shared.model.meta import KubeObject, ObjectMeta
+from shared.model.pod_spec import Pod
+from shared.model.pods import KEPT_ANNOTATIONS, record_of
+from shared.model.quantities import parse_resources
+from shared.model.view import Fact
+
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+_OUR_KINDS = (NodePool, NodeClaim, KWOKNodeClass)
+
+
+@cache
+def _decoder(kind: type[KubeObject]) -> msgspec.json.Decoder[KubeObject]:
+    return msgspec.json.Decoder(kind)
+
+
+def trimmed(kind: type[KubeObject], raw: msgspec.Raw) -> Fact:
+    """Decoding drops unknown fields. Annotations can hold anything, a copy of the env included, so few are kept."""
+    found = _decoder(kind).decode(raw)
+    if isinstance(found, Pod):
+        return record_of(found)
+    if isinstance(found, NodeClaim):  # its schema admits amounts that cannot be read, which must reach no service
+        for quantities in (found.spec.resources.requests, found.status.capacity, found.status.allocatable):
+            parse_resources(quantities)
+    if isinstance(found, DaemonSet):
+        template = found.spec.template
+        template = replace(template, metadata=ObjectMeta(labels=template.metadata.labels))
+        found = replace(found, spec=replace(found.spec, template=template))
+    annotations = {
+        key: value
+        for key, value in found.annotations.items()
+        if key.startswith(KEPT_ANNOTATIONS) or (kind in _OUR_KINDS and key != _LAST_APPLIED)
+    }
+    return replace(found, metadata=replace(found.metadata, annotations=annotations))

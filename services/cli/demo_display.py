@@ -52,7 +52,8 @@ class Display:
         self._table(("Node", "Type", "Zone", "Pods", "An hour"), rows)
 
     def decisions(self, decisions: Sequence[Mapping[str, Any]]) -> None:
-        self._table(("Id", "Kind", "Summary"), [(each["id"], each["kind"], each["summary"]) for each in decisions])
+        rows = [(each["id"], each["kind"], each["summary"]) for each in reversed(decisions)]
+        self._table(("Id", "Kind", "Summary"), rows)
 
     def _table(self, headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
         table = Table(*headers, box=None, padding=(0, 0, 0, 2), header_style="dim")

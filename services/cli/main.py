@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from services.cli.plan.command import plan
 from services.cli.run import SERVICES, run_service
 
 app = typer.Typer(
@@ -59,6 +60,9 @@ def up(
 def run(service: Service) -> None:
     """Run one service, configured by its environment."""
     run_service(service)
+
+
+app.command()(plan)
 
 
 def main() -> None:

@@ -52,8 +52,12 @@ def test_a_reserved_port_stays_taken(supervisor):
     [(python("raise SystemExit('bad setting')"), "bad setting"), (Command(["/no/such/program"]), "Cannot run")],
 )
 def test_a_process_that_keeps_failing_is_reported_with_its_log(supervisor, command, cause):
+    processes = [
+        supervisor.launch("patient", python("import time; time.sleep(600)")),
+        supervisor.launch("broken", command),
+    ]
     with pytest.raises(StackError, match=rf"(?s)broken keeps failing.*{cause}"):
-        supervisor.wait_until_ready(supervisor.launch("broken", command), lambda: False)
+        supervisor.wait_until_all_ready(dict.fromkeys(processes, lambda: False))
 
 
 def test_a_failed_job_is_reported_with_its_log(supervisor):

@@ -69,7 +69,7 @@ class Stack(LocalStack):
         elif name in KUBERNETES_PROCESSES:
             self.control_plane.wait_until_ready()
         else:
-            self.wait_for_service(process)
+            self.wait_for_services(process)
 
     def freeze(self, name):
         self.process(name).send(SIGSTOP)
@@ -81,7 +81,7 @@ class Stack(LocalStack):
         """Start one more process of a service, or its first, and wait until it is ready. Returns its name."""
         taken = sum(name.startswith(service) for name in self.supervisor.processes)
         process = self.launch_service(service, name=f"{service}-{taken + 1}" if taken else None, env=env or {})
-        self.wait_for_service(process)
+        self.wait_for_services(process)
         return process.name
 
     def wipe_nats(self):

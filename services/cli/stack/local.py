@@ -5,6 +5,7 @@ import os
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -88,8 +89,7 @@ class LocalStack:
         self.nats.wait_until_ready()
         self.postgres.wait_until_ready()
 
-        for process in [self.launch_service(service) for service in self.options.services]:
-            self.wait_for_service(process)
+        self.wait_for_services(*map(self.launch_service, self.options.services))
         if self.control_plane:
             self.control_plane.wait_until_ready()
         self._ready = True
@@ -119,8 +119,9 @@ class LocalStack:
         self._services.append(process)
         return process
 
-    def wait_for_service(self, process: Process) -> None:
-        self.supervisor.wait_until_ready(process, lambda: answers_ok(process.command.ports["health"], "/readyz"))
+    def wait_for_services(self, *processes: Process) -> None:
+        checks = {process: partial(answers_ok, process.command.ports["health"], "/readyz") for process in processes}
+        self.supervisor.wait_until_all_ready(checks)
 
     def close(self) -> None:
         self._ready = False

@@ -4,7 +4,7 @@ import os
 import socket
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from signal import Signals
@@ -62,16 +62,24 @@ class Supervisor:
             raise _explain(failure if job.exit_codes else f"{failure} within {timeout_s:g} s", job)
 
     def wait_until_ready(self, process: Process, is_ready: Callable[[], bool]) -> None:
-        failures_allowed = len(process.exit_codes) + MAX_FAILED_STARTS if process.was_ready else MAX_FAILED_STARTS
+        self.wait_until_all_ready({process: is_ready})
 
-        def ready_or_raise() -> bool:
-            if len(process.exit_codes) >= failures_allowed:
-                raise _explain(f"{process.name} keeps failing to start (status {process.exit_codes[-1]})", process)
-            return is_ready()
+    def wait_until_all_ready(self, checks: Mapping[Process, Callable[[], bool]]) -> None:
+        """Watches them together, so that one that keeps failing is blamed, not another that waits for it."""
+        waiting = dict(checks)
 
-        if not self._wait(ready_or_raise, READY_TIMEOUT_S):
-            raise _explain(f"{process.name} was not ready within {READY_TIMEOUT_S:g} s", process)
-        process.was_ready = True
+        def all_ready() -> bool:
+            for process, is_ready in list(waiting.items()):
+                if not process.was_ready and len(process.exit_codes) >= MAX_FAILED_STARTS:
+                    raise _explain(f"{process.name} keeps failing to start (status {process.exit_codes[-1]})", process)
+                if is_ready():
+                    process.was_ready = True
+                    del waiting[process]
+            return not waiting
+
+        if not self._wait(all_ready, READY_TIMEOUT_S):
+            names = ", ".join(process.name for process in waiting)
+            raise _explain(f"Not ready within {READY_TIMEOUT_S:g} s: {names}", next(iter(waiting)))
 
     def sleep(self, seconds: float) -> None:
         time.sleep(seconds)

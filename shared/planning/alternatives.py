@@ -4,7 +4,7 @@ A claim lists types, zones and capacity types apart, and the cloud may combine t
 that exists has to suit the pods, even one that is sold out just now.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from shared.planning.columns import Amounts, Columns, Mask
 from shared.planning.demand import Demand, as_matrix
 
 MAX_LISTED_TYPES = 600
+_MOST_OFFERINGS_TRIED = 128
 
 
 @dataclass(frozen=True)
@@ -40,17 +41,23 @@ class Alternatives:
 
 
 def alternatives_for(cargo: Cargo) -> Alternatives:
-    blueprint, pool = cargo.blueprint, cargo.blueprint.pool
+    pool = cargo.blueprint.pool
     market, columns = pool.market, pool.market.columns
-    suitable = pool.offerings & blueprint.holding(as_matrix([cargo.requests], market.resources)[0])
-    for rules in dict.fromkeys(demand.rules for demand, _ in cargo.pods):
-        suitable &= blueprint.selected_by(rules)
+    suitable = _suitable(cargo)
     unsuitable = pool.offerings & ~suitable
     usable = suitable & market.on_sale
 
     places = _widest_places(columns, cargo.offering, usable, unsuitable)
     inside = np.logical_and.reduce([allowed[columns.label(key).codes] for key, allowed in places.items()])
     return Alternatives(places, usable & inside & ~columns.types_of(unsuitable & inside)[columns.type_of])
+
+
+def _suitable(cargo: Cargo) -> Mask:
+    blueprint, pool = cargo.blueprint, cargo.blueprint.pool
+    suitable = pool.offerings & blueprint.holding(as_matrix([cargo.requests], pool.market.resources)[0])
+    for rules in dict.fromkeys(demand.rules for demand, _ in cargo.pods):
+        suitable &= blueprint.selected_by(rules)
+    return suitable
 
 
 def _widest_places(columns: Columns, offering: int, usable: Mask, unsuitable: Mask) -> dict[str, Mask]:
@@ -66,16 +73,32 @@ def _widest_places(columns: Columns, offering: int, usable: Mask, unsuitable: Ma
     return places
 
 
-def essential_types(cargo: Cargo, headroom: Amounts) -> tuple[int, ...]:
-    """The cargo's own type, and the cheapest others that `minValues` calls for. Empty if it cannot be met."""
+def with_enough_types(cargo: Cargo, headroom: Amounts) -> tuple[Cargo, tuple[int, ...]] | None:
+    """The cargo and the types that its claim cannot do without, or None if the pool's `minValues` cannot be met.
+
+    The cargo moves to a dearer offering if its own would narrow the claim too far.
+    """
+    pool = cargo.blueprint.pool
+    columns = pool.market.columns
+    if not pool.min_values:
+        return cargo, (int(columns.type_of[cargo.offering]),)
+
+    affordable = pool.market.types_within(headroom)[columns.type_of]
+    usable = _suitable(cargo) & pool.market.on_sale & affordable
+    if not _essential_types(cargo, usable):
+        return None
+    for offering in (cargo.offering, *np.flatnonzero(usable)[:_MOST_OFFERINGS_TRIED].tolist()):
+        moved = replace(cargo, offering=offering)
+        if essential := _essential_types(moved, alternatives_for(moved).offerings & affordable):
+            return moved, essential
+    return None
+
+
+def _essential_types(cargo: Cargo, offerings: Mask) -> tuple[int, ...]:
+    """The cargo's own type, and the cheapest others that bring enough values. Empty if there are too few."""
     pool = cargo.blueprint.pool
     columns = pool.market.columns
     essential = [int(columns.type_of[cargo.offering])]
-    if not pool.min_values:
-        return tuple(essential)
-
-    affordable = pool.market.types_within(headroom)[columns.type_of]
-    offerings = alternatives_for(cargo).offerings & affordable
     for key, wanted in pool.min_values.items():
         label = columns.label(key)
         unseen = np.array([value is not None for value in label.values])

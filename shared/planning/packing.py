@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shared.planning.alternatives import Cargo, essential_types
+from shared.planning.alternatives import Cargo, with_enough_types
 from shared.planning.blueprints import Pool
 from shared.planning.candidates import Candidates, candidates_for
 from shared.planning.columns import Amounts, Indices, Mask
@@ -21,7 +21,7 @@ _NEARLY = 1.01  # among choices this close in cost, fewer nodes win: disks, addr
 _ROUND_SHARE = 1 / 8  # of the waiting pods' worth that one round may place, so that rounds grow with its logarithm
 _ROUND_DECLINE = 0.95  # a round ends once its nodes are this much worse than its first
 _CELLS_PER_ROUND = 20_000  # candidates times demands
-_FEWEST_TRIED = 8
+_FEWEST_TRIED = 32
 _LIMIT_SURCHARGES = (0.1, 1, 100)
 
 
@@ -157,18 +157,29 @@ class _Packer:
                 self._headroom[self._candidates.pool[candidate]] -= node.charge
                 return True
             if counts.sum() == 1:
-                blueprint = self._candidates.blueprints[candidate]
-                self._takes[[each is blueprint for each in self._candidates.blueprints], counts.argmax()] = False
+                self._bar_short_of_types(candidate, int(counts.argmax()))
                 return False
             running = np.minimum(np.cumsum(counts[order]), counts.sum() * 3 // 4)
             counts = np.zeros_like(counts)
             counts[order] = np.diff(running, prepend=0)
 
+    def _bar_short_of_types(self, candidate: int, failed: int) -> None:
+        """Bars the failed demand from the candidate's blueprint, and with it all others that would fail there alone."""
+        blueprint = self._candidates.blueprints[candidate]
+        own = np.array([each is blueprint for each in self._candidates.blueprints])
+        self._takes[own, failed] = False
+        usable = own & self._affordable()
+        for demand in np.flatnonzero(self._takes[usable].any(axis=0) & (self._left > 0)):
+            one_pod = (np.arange(len(self._left)) == demand).astype(np.float64)
+            if not self._node(int((usable & self._takes[:, demand]).argmax()), one_pod):
+                self._takes[own, demand] = False
+
     def _node(self, candidate: int, counts: Amounts) -> PackedNode | None:
         blueprint = self._candidates.blueprints[candidate]
         pods = tuple((self._demands[each], int(counts[each])) for each in np.flatnonzero(counts).tolist())
         cargo = Cargo(blueprint, int(self._candidates.offering[candidate]), pods)
-        essential = essential_types(cargo, self._headroom[self._candidates.pool[candidate]])
-        if not essential:
+        found = with_enough_types(cargo, self._headroom[self._candidates.pool[candidate]])
+        if found is None:
             return None
+        cargo, essential = found
         return PackedNode(cargo, essential, blueprint.pool.market.capacity[list(essential)].max(axis=0))

@@ -115,11 +115,11 @@ def _over_limit(demand: Demand, blueprint: Blueprint, left: Mask) -> str:
     binding = np.asarray(over.all(axis=0) if over.all(axis=0).any() else over.any(axis=0))
     limits = parse_resources(pool.state.pool.spec.limits)
     named = ", ".join(
-        f"{name} {format_amount(name, limits[name])}, of which {format_amount(name, max(int(headroom), 0))} left"
+        f"{name}: {format_amount(name, max(int(headroom), 0))} of {format_amount(name, limits[name])} left"
         for name, headroom, binds in zip(market.limited, pool.headroom, binding, strict=True)
         if binds
     )
-    return f"another node for the pod would exceed its limits ({named})"
+    return f"any node that suits the pod would exceed its limits ({named})"
 
 
 def _culprits(requirements: Term, among: Mask, columns: Columns) -> str:

@@ -1,6 +1,7 @@
 """`joiner demo`: the local stack scales a sample workload out and in."""
 
 import asyncio
+import os
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -11,7 +12,7 @@ import aiohttp
 from services.cli.demo_cluster import APPS, Census, apply_app, apply_node_pool
 from services.cli.demo_display import Display, describe
 from services.cli.stack.errors import StackError
-from services.cli.stack.local import LocalStack, StackOptions
+from services.cli.stack.local import LocalStack, StackOptions, no_proxy_for_loopback
 from services.cli.up import kubectl_command, stay_up, with_stack
 from shared.runtime.kube import Kube, KubeError
 
@@ -22,6 +23,7 @@ UNFINISHED = 130
 
 def run_demo(state_dir: Path | None, *, once: bool) -> int:
     def use(stack: LocalStack) -> None:
+        os.environ.update(no_proxy_for_loopback(os.environ))  # the demo is a client of the stack too
         try:
             asyncio.run(_play(stack))
         except (KubeError, aiohttp.ClientError, TimeoutError) as error:
@@ -50,7 +52,7 @@ async def _play(stack: LocalStack) -> None:
                     stack.supervisor.raise_if_interrupted()
 
         await apply_node_pool(kube)
-        display.heading(f"Scaling out: {', '.join(f'{a.replicas} {a.name} ({a.cpu} CPU, {a.memory})' for a in APPS)}")
+        display.heading(f"Scaling out: {', '.join(f'{app.replicas} {app.name}' for app in APPS)} pods")
         for app in APPS:
             await apply_app(kube, app, app.replicas)
         peak = await follow("every pod to run", lambda census: len(census.running) == wanted)

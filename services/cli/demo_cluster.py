@@ -41,6 +41,8 @@ NODE_POOL = {
                 "requirements": [
                     {"key": names.CAPACITY_TYPE, "operator": "In", "values": [names.ON_DEMAND]},
                     {"key": names.ARCH, "operator": "In", "values": ["amd64"]},
+                    {"key": "karpenter.k8s.aws/instance-category", "operator": "In", "values": ["c", "m", "r"]},
+                    {"key": "karpenter.k8s.aws/instance-cpu", "operator": "Lt", "values": ["17"]},
                 ],
             }
         },

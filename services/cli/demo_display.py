@@ -52,14 +52,18 @@ class Display:
         self._table(("Node", "Type", "Zone", "Pods", "An hour"), rows)
 
     def decisions(self, decisions: Sequence[Mapping[str, Any]]) -> None:
-        rows = [(each["id"], each["kind"], each["summary"]) for each in reversed(decisions)]
-        self._table(("Id", "Kind", "Summary"), rows)
+        rows = [(each["summary"], _cost_change(each["usd_per_hour"])) for each in reversed(decisions)]
+        self._table(("Decision", "An hour"), rows)
 
     def _table(self, headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
         table = Table(*headers, box=None, padding=(0, 0, 0, 2), header_style="dim")
         for row in rows:
             table.add_row(*row)
         self._console.print(table)
+
+
+def _cost_change(usd: float | None) -> str:
+    return "unknown" if usd is None else f"{'-' if usd < 0 else '+'}${abs(usd):.3f}"
 
 
 def describe(census: Census) -> str:

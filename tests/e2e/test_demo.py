@@ -24,7 +24,7 @@ def test_the_demo_scales_out_and_in_and_tidies_up(tmp_path):
     scaling_out, scaling_in, decisions = re.split("Scaling in|Decisions", done.stdout)
     assert re.search(r"pods running 80/80 .* \$[1-9]", scaling_out)
     assert "pods running 0/0   claims 0   nodes ready 0/0   $0.00" in scaling_in
-    assert "provision" in decisions
-    assert "remove" in decisions
+    assert "+$" in decisions
+    assert "-$" in decisions
     assert "\x1b" not in done.stdout
     assert list(tmp_path.iterdir()) == []

@@ -32,6 +32,7 @@ class Notice:
     message: str
     warning: bool = False
     quiet_for: timedelta = timedelta(minutes=2)  # before this reason is repeated on the same object
+    cause: str = ""  # a notice with another cause is no repeat
 
 
 class EventRecorder:
@@ -43,7 +44,7 @@ class EventRecorder:
         self._posted = asyncio.Event()
 
     def post(self, about: Fact, notice: Notice) -> None:
-        key, now = (about.uid, notice.reason), self._now()
+        key, now = (about.uid, notice.reason + notice.cause), self._now()
         if self._quiet_until.get(key, now) > now:
             return
         backlog = self._warnings if notice.warning else self._others

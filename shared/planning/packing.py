@@ -22,7 +22,7 @@ _ROUND_SHARE = 1 / 8  # of the waiting pods' worth that one round may place, so 
 _ROUND_DECLINE = 0.95  # a round ends once its nodes are this much worse than its first
 _CELLS_PER_ROUND = 20_000  # candidates times demands
 _FEWEST_TRIED = 32
-_LIMIT_SURCHARGES = (0.1, 1, 100)
+_LIMIT_SURCHARGES = (0.02, 0.2, 2, 100)  # what using up a whole limit costs, as a multiple of the bill
 
 
 @dataclass(frozen=True)

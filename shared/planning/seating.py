@@ -36,6 +36,8 @@ class _Seats:
         self._groups = groups
         self._nodes = sorted(nodes, key=lambda node: (node.in_flight, node.name))
         self._rules = [rules_of(group.shape) for group in groups]
+        barred = {rules: np.zeros(len(nodes), np.bool_) for rules in dict.fromkeys(self._rules)}
+        self._barred = [barred[rules] for rules in self._rules]  # groups with equal rules share what they find out
 
         resources = sorted({name for group in groups for name in group.shape.requests})
         self._requests = as_matrix([group.shape.requests for group in groups], resources)
@@ -65,13 +67,17 @@ class _Seats:
         for group in np.argsort(-size, kind="stable").tolist():
             if not self.waiting[group]:
                 continue
-            for node in np.flatnonzero((self._free >= self._requests[group]).all(axis=1)).tolist():
+            roomy = (self._free >= self._requests[group]).all(axis=1)
+            for node in np.flatnonzero(roomy & ~self._barred[group]).tolist():
                 self._seat(group, node, len(self.waiting[group]))
                 if not self.waiting[group]:
                     break
 
     def _seat(self, group: int, node: int, most: int) -> int:
-        if most <= 0 or not self._rules[group].admit(self._open(node), self._nodes[node].taints):
+        if most <= 0:
+            return 0
+        if not self._rules[group].admit(self._open(node), self._nodes[node].taints):
+            self._barred[group][node] = True
             return 0
         requests = self._requests[group]
         asked = requests > 0

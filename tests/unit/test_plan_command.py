@@ -185,6 +185,8 @@ ALIAS_BOMB = "a0: &a0 [x]\n" + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i}, ' * 10}]
         ),
         (node_pool() | {"apiVersion": "karpenter.sh/v1beta1"}, "karpenter.sh/v1beta1 is no longer served"),
         ("kind: Pod\n  name: [", "line 2"),
+        (deployment("web") | {"kind": "Deploymnet"}, "apps/v1 has no kind 'Deploymnet'"),
+        (pod("web") | {"kind": "pod"}, "v1 has no kind 'pod'"),
         ("just words", "has no kind"),
         ("", "no Kubernetes object"),
         ("- " * 100_000, "nested deeper"),

@@ -79,6 +79,8 @@ def _add(objects: Objects, manifest: Any, document: Document) -> None:
     model, groups = _KINDS.get(kind, (None, ()))
     api_version = str(manifest.get("apiVersion") or "")
     group = api_version.rpartition("/")[0]
+    if model is None and _is_misspelt(kind, group):
+        raise InputError(f"{document.source}: kind: {api_version} has no kind {kind!r}")
     # A custom resource may borrow a built-in kind's name, but its group always has a dot.
     if model is None or (group not in groups and "." in group):
         objects.passed_over[kind] += 1
@@ -104,6 +106,13 @@ def _add(objects: Objects, manifest: Any, document: Document) -> None:
     if identity in objects.by_identity:
         objects.repeated.append(title)
     objects.by_identity[identity] = decoded
+
+
+def _is_misspelt(kind: str, group: str) -> bool:
+    """Passing over a mistyped workload would leave its pods out of the plan unnoticed."""
+    if group in ("apps", "batch"):
+        return kind != "ControllerRevision"  # the only other kind that these groups have
+    return group in ("", "karpenter.sh") and kind.casefold() in map(str.casefold, _KINDS)
 
 
 def _without_nulls(value: Any) -> Any:

@@ -1,5 +1,6 @@
 """What keeps a node from being removed as empty."""
 
+from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
@@ -31,8 +32,9 @@ def blocker_of(
         return Blocker(f"pod {occupant.key} is on it")
     if (due := activity.consolidatable_at(member, pool)) is None:
         return Blocker(f"NodePool {pool.name} is never consolidated")
-    if activity.last_event(member.claim) is None:  # the pods that it was bought for may be in scheduler back-off
-        due = max(due, initialized_at + HOLD_TIME)
+    # The pods that a new node was bought for may be in kube-scheduler's back-off.
+    if max(due, now) < initialized_at + HOLD_TIME and (activity.last_event(member.claim) is None or _pods_wait(view)):
+        due = initialized_at + HOLD_TIME
     if now < due:
         return Blocker("its consolidateAfter has not passed", due)
     if member.history and member.held(now):
@@ -41,6 +43,18 @@ def blocker_of(
         if holder.annotations.get(names.DO_NOT_DISRUPT) == "true":
             return Blocker(f"its {holder.KIND} has {names.DO_NOT_DISRUPT}", by_user=True)
     return next((found for pod in pods if (found := _pod_blocker(pod, view, now))), None)
+
+
+def nominees(view: ClusterView) -> defaultdict[str, list[PodRecord]]:
+    """By node, the pods that kube-scheduler is about to bind. One that waits for a volume ignores a late taint."""
+    found: defaultdict[str, list[PodRecord]] = defaultdict(list)
+    for pod in view.unbound_pods():
+        found[pod.nominated_node_name].append(pod)
+    return found
+
+
+def _pods_wait(view: ClusterView) -> bool:
+    return any(pod.awaits_node for pod in view.unbound_pods())
 
 
 def _pod_blocker(pod: PodRecord, view: ClusterView, now: datetime) -> Blocker | None:

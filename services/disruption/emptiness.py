@@ -1,12 +1,12 @@
 """Finds empty nodes, and proposes as many as the budgets allow for removal."""
 
 import uuid
-from collections import Counter, defaultdict
+from collections import Counter
 from datetime import datetime, timedelta
 
 import structlog
 
-from services.disruption.blockers import blocker_of
+from services.disruption.blockers import blocker_of, nominees
 from services.disruption.pod_activity import PodActivity
 from shared.events import types as ev
 from shared.events.admission import Input, Proposal
@@ -88,15 +88,11 @@ class Emptiness:
         """Also returns when a node that is waiting now will be due."""
         context, now = self._context, self._context.now()
         machines, next_due = fleet(context.view, context.state), now + timedelta(seconds=_RECHECK_SECONDS)
-        nominated: defaultdict[str, list[PodRecord]] = defaultdict(list)
-        for pod in context.view.unbound_pods():
-            nominated[pod.nominated_node_name].append(pod)
-
-        candidates = []
+        nominated, candidates = nominees(context.view), []
         for member in machines:
             if member.going or not member.node:
                 continue
-            pods = [*context.view.pods_on(member.node.name), *nominated.get(member.node.name, ())]
+            pods = [*context.view.pods_on(member.node.name), *nominated[member.node.name]]
             blocker = blocker_of(member, pods, context.view, self._activity, now)
             if blocker is None:
                 candidates.append(_target(member, member.node.name))

@@ -9,6 +9,8 @@ from shared.runtime.cordon import cordon_patch
 from shared.runtime.patches import taints_patch
 from shared.runtime.work_queue import WorkQueue
 
+_RECHECK_SECONDS = 10
+
 
 async def mark(context: Context, claim: NodeClaim, node: Node, reason: str) -> Node | None:
     tainted = await context.effects.edit(node, lambda live: cordon_patch(live, context.now()))
@@ -52,6 +54,7 @@ class StrayMarks:
         if not context.feed.is_fresh():
             return 1
         claim = context.view.claim_of(node)
-        if not (claim and claim.name in context.state.removal_of):
-            await unmark(context, claim, node)
+        if claim and claim.name in context.state.removal_of:
+            return _RECHECK_SECONDS  # the decision may end without another change to the node
+        await unmark(context, claim, node)
         return None

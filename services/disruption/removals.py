@@ -6,7 +6,7 @@ from dataclasses import replace
 import structlog
 from prometheus_client import Counter
 
-from services.disruption.blockers import blocker_of
+from services.disruption.blockers import blocker_of, nominees
 from services.disruption.marks import mark, unmark
 from services.disruption.pod_activity import PodActivity
 from shared.events import types as ev
@@ -80,7 +80,7 @@ class Removals:
         context, decided = self._context, removal.decided
         if not await context.feed.confirm():
             return await self._call_off(removal, claim, node, "the view of the cluster is not fresh")
-        pods = await context.kube.pods_on(node.name)
+        pods = nominees(context.view)[node.name] + await context.kube.pods_on(node.name)
         member = Machine(claim, context.state.claims.get(claim.name), node, in_removal=True)
         if blocker := blocker_of(member, pods, context.view, self._activity, context.now()):
             return await self._call_off(removal, claim, node, blocker.message)

@@ -1,15 +1,16 @@
-"""Decides when a burst of pending pods is over."""
+"""Decides when a burst is over."""
 
 import asyncio
 from collections.abc import Callable
-
-_QUIET_SECONDS_PER_POD = 0.1
 
 
 class Batch:
     """The quiet time that closes a batch grows with it: a lone pod hardly waits, and a large burst is planned whole."""
 
-    def __init__(self, idle_seconds: float, max_seconds: float, on_close: Callable[[], None]) -> None:
+    def __init__(
+        self, seconds_per_member: float, idle_seconds: float, max_seconds: float, on_close: Callable[[], None]
+    ) -> None:
+        self._seconds_per_member = seconds_per_member
         self._idle_seconds, self._max_seconds, self._on_close = idle_seconds, max_seconds, on_close
         self._members: set[str] = set()
         self._opened_at = self._last_joined_at = 0.0
@@ -31,7 +32,7 @@ class Batch:
 
     def _close_if_due(self) -> None:
         loop = asyncio.get_running_loop()
-        quiet_seconds = min(self._idle_seconds, _QUIET_SECONDS_PER_POD * len(self._members))
+        quiet_seconds = min(self._idle_seconds, self._seconds_per_member * len(self._members))
         left = min(self._last_joined_at + quiet_seconds, self._opened_at + self._max_seconds) - loop.time()
         if left > 0.001:
             loop.call_later(left, self._close_if_due)

@@ -12,17 +12,14 @@ import structlog
 from prometheus_client import Counter, Gauge, Histogram
 
 from services.provisioner import proposals
-from services.provisioner.batching import Batch
 from services.provisioner.snapshot import Snapshot, demand_of, take_snapshot
+from services.provisioner.triggers import Triggers
 from shared.events import types as ev
 from shared.events.admission import Input, Proposal
 from shared.events.fleet import fleet
 from shared.model.catalog import Catalog, OfferingKey
-from shared.model.cluster import Node
-from shared.model.karpenter import NodeClaim, NodePool
-from shared.model.pods import PodRecord
 from shared.planning.planner import PLANNER_VERSION, plan
-from shared.planning.problem import Plan
+from shared.planning.problem import Plan, Unschedulable
 from shared.runtime.cloud import CloudError
 from shared.runtime.context import Context
 from shared.runtime.kube_events import Notice
@@ -52,48 +49,20 @@ class Provisioner:
     def __init__(self, context: Context, batch_idle: timedelta, batch_max: timedelta) -> None:
         self._context = context
         self._queue = periodic("provisioning", self._provision)
-        self._batch = Batch(batch_idle.total_seconds(), batch_max.total_seconds(), self._on_batch_closed)
-        self._batch_closed = False
+        self._triggers = Triggers(context.view, batch_idle, batch_max, lambda after: self._queue.add(after=after))
         self._market: _Market | None = None
-        self._recorded_refusals: dict[str, tuple[tuple[str, str], ...]] = {}  # by pod UID
+        self._recorded_refusals: dict[str, str] = {}  # causes, by pod UID
 
     async def run(self) -> None:
-        view = self._context.view
-        view.on_change(PodRecord, self._on_pod)
-        view.on_change(Node, self._on_node_or_claim)
-        view.on_change(NodeClaim, self._on_node_or_claim)
-        view.on_change(NodePool, self._on_pool)
-        self._context.fold.on_event(self._on_event)
+        self._context.fold.on_event(self._triggers.on_event)
         await self._queue.run()
-
-    def _on_pod(self, old: PodRecord | None, new: PodRecord | None) -> None:
-        if new and new.awaits_node and not (old and old.awaits_node):
-            self._batch.add(new.uid)
-
-    def _on_node_or_claim(self, old: Node | NodeClaim | None, new: Node | NodeClaim | None) -> None:
-        if old and (new is None or new.deleting > old.deleting):
-            self._batch.add(old.uid)
-
-    def _on_pool(self, old: NodePool | None, new: NodePool | None) -> None:
-        if new and not (old and old.status.conditions == new.status.conditions):
-            self._batch.add(new.uid)
-
-    def _on_event(self, event: ev.Event) -> None:
-        # A claim that could not even be created waits for the recheck, or it would be planned again in a tight loop.
-        if isinstance(event, ev.ClaimClosed) and event.outcome == "deleted":
-            self._batch.add(event.claim)
-
-    def _on_batch_closed(self) -> None:
-        self._batch_closed = True
-        self._queue.add()
 
     async def _provision(self) -> float:
         context = self._context
-        if self._batch.open and not self._batch_closed:
-            return RECHECK_SECONDS  # the recheck must not cut a burst in two
         if not context.feed.is_fresh():
             return 0.5
-        self._batch_closed = False
+        if not self._triggers.take_turn():
+            return RECHECK_SECONDS
         if self._market and not demand_of(context.view, fleet(context.view, context.state), context.now()):
             self._recorded_refusals = {}
             _UNSCHEDULABLE.labels("provisioner").set(0)
@@ -127,9 +96,7 @@ class Provisioner:
         context, decision = self._context, str(uuid.uuid4())
         claim_names = proposals.name_claims(result, snapshot, _new_suffix)
         refusals = {
-            snapshot.demand.pods[key].uid: tuple((each.nodepool, each.code) for each in group.refusals)
-            for group in result.unschedulable
-            for key in group.pods
+            snapshot.demand.pods[key].uid: _cause(group) for group in result.unschedulable for key in group.pods
         }
         events: list[ev.Event] = []
         inputs: list[Input] = []
@@ -163,7 +130,9 @@ class Provisioner:
     def _announce(self, result: Plan, claim_names: Sequence[str], snapshot: Snapshot) -> None:
         notify, pods = self._context.effects.notify, snapshot.demand.pods
         for group in result.unschedulable:
-            notice = Notice("FailedScheduling", group.reason, warning=True, quiet_for=_REFUSAL_QUIET_TIME)
+            notice = Notice(
+                "FailedScheduling", group.reason, warning=True, quiet_for=_REFUSAL_QUIET_TIME, cause=_cause(group)
+            )
             for key in group.pods:
                 notify(pods[key], notice)
         for name, node in zip(claim_names, result.nodes, strict=True):
@@ -171,6 +140,11 @@ class Provisioner:
             notice = Notice("Nominated", f"NodeClaim {name} ({node.instance_type}) is being launched for this pod")
             for key in node.pods:
                 notify(pods[key], notice)
+
+
+def _cause(group: Unschedulable) -> str:
+    """Leaves out the messages about offerings, whose figures change from pass to pass."""
+    return " ".join(f"{each.nodepool}/{each.code if each.removed else each.message}" for each in group.refusals)
 
 
 def _new_suffix() -> str:

@@ -1,6 +1,5 @@
 """Reads the view and the fold into one immutable question for the planner."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -26,7 +25,7 @@ _NOT_STARTED = datetime.max.replace(tzinfo=UTC)
 @dataclass(frozen=True)
 class Demand:
     pods: dict[str, PodRecord]  # all that need room, by key
-    departing: dict[str, list[str]]  # going claim -> those of them that are still on its node
+    departing: dict[str, list[str]]  # deleted claim -> those of them that are still on its node
 
     def __bool__(self) -> bool:
         return bool(self.pods or self.departing)
@@ -45,7 +44,8 @@ def demand_of(view: ClusterView, machines: Iterable[Machine], now: datetime) -> 
     pods = {pod.key: pod for pod in view.unbound_pods() if pod.awaits_node}
     departing: dict[str, list[str]] = {}
     for each in machines:
-        if not (each.going and each.node):
+        # Not `going`: a pod that lands on a node chosen as empty calls that removal off, and stays.
+        if not (each.deleting and each.node):
             continue
         if residents := [pod for pod in view.pods_on(each.node.name) if pod.reschedulable]:
             leaving = {pod.key: pod for pod in residents if _can_leave(pod, view, now)}
@@ -70,7 +70,7 @@ def take_snapshot(view: ClusterView, state: State, sold_out: tuple[OfferingKey, 
     for each in machines:
         if not each.going:
             pods = view.pods_on(each.node.name) if each.node else ()
-            nodes.append(with_residents(_managed_node(each, pods, now), pods, shapes))
+            nodes.append(with_residents(_managed_node(each, now), pods, shapes))
             staying[nodes[-1].name] = each
     managed = {each.node.name for each in machines if each.node}
     for node in view.all(Node):
@@ -117,13 +117,11 @@ def _running_node(node: Node) -> ExistingNode:
     )
 
 
-def _managed_node(machine: Machine, pods: Iterable[PodRecord], now: datetime) -> ExistingNode:
+def _managed_node(machine: Machine, now: datetime) -> ExistingNode:
     claim, node = machine.claim, machine.node
     expected = machine.history.expected if machine.history else None
     since = machine.initialized_at
-    promised: dict[str, int] = {}
-    if expected and (since is None or now < since + _PROMISE_TIME):
-        promised = dict(Counter(expected.promised) - Counter(pod.shape.fingerprint for pod in pods))
+    promised = expected.promised if expected and (since is None or now < since + _PROMISE_TIME) else {}
 
     # The Node's own label decides: the claim's status reaches the view on another watch, perhaps sooner.
     if node and node.labels.get(names.INITIALIZED) == "true":

@@ -1,0 +1,93 @@
+"""Decides when to plan, between the regular rechecks."""
+
+from collections.abc import Callable
+from datetime import timedelta
+
+from services.provisioner.batching import Batch
+from shared.events import types as ev
+from shared.model import names
+from shared.model.cluster import Node
+from shared.model.karpenter import NodeClaim, NodePool
+from shared.model.pods import PodRecord
+from shared.model.view import ClusterView
+from shared.runtime.work_queue import Backoff
+
+_QUIET_SECONDS_PER_POD = 0.1
+_BINDING_QUIET_SECONDS, _BINDING_LONGEST_SECONDS = 1, 10
+_RETRY = Backoff()
+
+
+class Triggers:
+    """Calls `wake(seconds)` to ask for a pass that much later."""
+
+    def __init__(
+        self, view: ClusterView, batch_idle: timedelta, batch_max: timedelta, wake: Callable[[float], None]
+    ) -> None:
+        self._wake = wake
+        self._arrivals = Batch(
+            _QUIET_SECONDS_PER_POD, batch_idle.total_seconds(), batch_max.total_seconds(), self._on_arrivals_over
+        )
+        # kube-scheduler fills new nodes its own way. Only when it has finished do we know which pods it left over.
+        self._bindings = Batch(
+            _BINDING_QUIET_SECONDS, _BINDING_QUIET_SECONDS, _BINDING_LONGEST_SECONDS, lambda: wake(0)
+        )
+        self._arrivals_unplanned = False
+        self._plans_since_launch = 0
+        view.on_change(PodRecord, self._on_pod)
+        view.on_change(Node, self._on_node)
+        view.on_change(NodeClaim, self._on_claim)
+        view.on_change(NodePool, self._on_pool)
+
+    def take_turn(self) -> bool:
+        """False in the middle of a burst of pods or bindings, whose end asks for a pass anyway."""
+        overdue, self._arrivals_unplanned = self._arrivals_unplanned, False
+        return overdue or not (self._arrivals.open or self._bindings.open)
+
+    def on_event(self, event: ev.Event) -> None:
+        match event:
+            case ev.ProvisioningDecided(nodes=nodes) if nodes:
+                self._plans_since_launch += 1
+            case ev.ClaimLaunched():
+                self._plans_since_launch = 0
+            case ev.ClaimClosed(outcome="deleted"):  # one that could not even be created waits for the recheck
+                self._retry()
+
+    def _on_pod(self, old: PodRecord | None, new: PodRecord | None) -> None:
+        waited = bool(old and old.awaits_node)
+        if new and new.awaits_node and not waited:
+            self._arrivals.add(new.uid)
+        elif new and waited and not new.awaits_node and self._bindings.open:
+            self._bindings.add(new.uid)
+
+    def _on_node(self, old: Node | None, new: Node | None) -> None:
+        if old and _departs(old, new):
+            self._arrivals.add(old.uid)
+        elif new and _initialized(new) and not _initialized(old):
+            self._bindings.add(new.uid)
+
+    def _on_claim(self, old: NodeClaim | None, new: NodeClaim | None) -> None:
+        if old and _departs(old, new):
+            if old.provider_id:
+                self._arrivals.add(old.uid)
+            else:
+                self._retry()
+
+    def _on_pool(self, old: NodePool | None, new: NodePool | None) -> None:
+        if new and not (old and old.status.conditions == new.status.conditions):
+            self._arrivals.add(new.uid)
+
+    def _on_arrivals_over(self) -> None:
+        self._arrivals_unplanned = True
+        self._wake(0)
+
+    def _retry(self) -> None:
+        """A cloud that turns down every claim must not be asked in a tight loop."""
+        self._wake(_RETRY.seconds(self._plans_since_launch))
+
+
+def _departs(old: Node | NodeClaim, new: Node | NodeClaim | None) -> bool:
+    return new is None or new.deleting > old.deleting
+
+
+def _initialized(node: Node | None) -> bool:
+    return node is not None and node.labels.get(names.INITIALIZED) == "true"

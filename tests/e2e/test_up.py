@@ -82,7 +82,7 @@ def test_a_stack_is_private_heals_stops_cleanly_and_starts_again_with_its_data(u
 
     family = first.descendants()
     first.process.send_signal(SIGINT)
-    assert first.process.wait() == 0
+    assert first.process.wait(timeout=120) == 0
     eventually(lambda: not any(map(is_alive, family)), timeout=5)
     assert not (first.state / "stack.json").exists()
 
@@ -104,7 +104,7 @@ def test_a_signal_during_start_up_leaves_nothing(up, signal, moment):
     eventually((joiner.state / f"logs/{moment}.log").exists)
     family = eventually(joiner.descendants)
     joiner.process.send_signal(signal)
-    assert joiner.process.wait() == 0, joiner.output
+    assert joiner.process.wait(timeout=120) == 0, joiner.output
     assert "Ready" not in joiner.output
     eventually(lambda: not any(map(is_alive, family)), timeout=5)
 

@@ -1,5 +1,7 @@
 """The servers behind the shared fixtures work, and let no one in without credentials."""
 
+import ssl
+
 import asyncpg
 import httpx
 import nats
@@ -50,3 +52,12 @@ def test_the_control_plane_has_our_crds(kube):
 def test_the_api_server_needs_its_token(kube):
     response = kube.http.get("/api/v1/pods", headers={"Authorization": "Bearer wrong"})
     assert response.status_code == httpx.codes.UNAUTHORIZED
+
+
+def test_etcd_needs_a_client_certificate(control_plane):
+    url = f"{control_plane.etcd_url}/version"
+    tls = ssl.create_default_context(cafile=control_plane.ca_file)
+    with pytest.raises(httpx.TransportError):
+        httpx.get(url, verify=tls)
+    tls.load_cert_chain(*(control_plane.ca_file.with_name(name) for name in ("server.crt", "server.key")))
+    assert "etcdserver" in httpx.get(url, verify=tls).json()

@@ -27,27 +27,29 @@ class ControlPlane:
         self.token = state.secret("kubernetes-token")
         self.port = supervisor.reserve_port()
         self.url = f"https://{LOOPBACK}:{self.port}"
+        self._etcd_port = supervisor.reserve_port()
+        self.etcd_url = f"https://{LOOPBACK}:{self._etcd_port}"
 
     def launch_api_server(self) -> None:
         self._write_credentials()
-        client_port, peer_port = self._supervisor.reserve_port(), self._supervisor.reserve_port()
-        client, peer = f"https://{LOOPBACK}:{client_port}", f"https://{LOOPBACK}:{peer_port}"
+        peer_port = self._supervisor.reserve_port()
+        peer = f"https://{LOOPBACK}:{peer_port}"
         etcd = self._launch(
             "etcd",
             f"""--data-dir etcd --unsafe-no-fsync --enable-grpc-gateway=false
-            --listen-client-urls {client} --advertise-client-urls {client}
+            --listen-client-urls {self.etcd_url} --advertise-client-urls {self.etcd_url}
             --listen-peer-urls {peer} --initial-advertise-peer-urls {peer} --initial-cluster default={peer}
             --client-cert-auth --trusted-ca-file credentials/ca.crt
             --cert-file credentials/server.crt --key-file credentials/server.key
             --peer-client-cert-auth --peer-trusted-ca-file credentials/ca.crt
             --peer-cert-file credentials/server.crt --peer-key-file credentials/server.key""",
-            client=client_port,
+            client=self._etcd_port,
             peer=peer_port,
         )
-        self._supervisor.wait_until_ready(etcd, lambda: accepts_connections(client_port))
+        self._supervisor.wait_until_ready(etcd, lambda: accepts_connections(self._etcd_port))
         self._launch(
             "kube-apiserver",
-            f"""--etcd-servers {client} --etcd-cafile credentials/ca.crt
+            f"""--etcd-servers {self.etcd_url} --etcd-cafile credentials/ca.crt
             --etcd-certfile credentials/server.crt --etcd-keyfile credentials/server.key
             --bind-address {LOOPBACK} --advertise-address {LOOPBACK} --secure-port {self.port}
             --tls-cert-file credentials/server.crt --tls-private-key-file credentials/server.key

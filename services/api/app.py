@@ -58,7 +58,8 @@ class PoolQuery(Paging):
 
 def create_app(token: str, decisions: Decisions, feed: ViewFeed, state: State) -> FastAPI:
     async def authenticate(given: Annotated[HTTPAuthorizationCredentials, Depends(HTTPBearer())]) -> None:
-        if not secrets.compare_digest(given.credentials.encode(), token.encode()):
+        sent = given.credentials.encode("latin-1")  # the bytes of the header, as they came
+        if not secrets.compare_digest(sent, token.encode()):
             raise HTTPException(HTTPStatus.UNAUTHORIZED, "the token is wrong", {"WWW-Authenticate": "Bearer"})
 
     def current_fleet() -> list[Machine]:

@@ -20,7 +20,7 @@ from shared.runtime.kube import Kube, KubeError
 from shared.runtime.work_queue import Backoff
 
 _BACKOFF = Backoff(0.25, 5)
-_CATCH_UP_SECONDS = 0.5  # a resumed watch first delivers what was missed, or says that it cannot
+_CATCH_UP_SECONDS = 0.5  # a new watch first delivers what was missed, or says that it cannot
 
 logger = structlog.get_logger()
 _LISTS = Counter("joiner_watcher_lists_total", "Full lists", ["kind"])
@@ -76,19 +76,26 @@ class KindWatch:
         failures = 0
         while True:
             try:
-                if not self._resource_version:
+                if not self._resource_version or await self._server_went_back():
                     await self._list()
                 await self._watch()
                 failures = 0
             except (KubeError, msgspec.DecodeError) as error:
                 status = error.status if isinstance(error, KubeError) else 0
-                # 504: the server has not reached our version, as after a restore of etcd.
+                # 504: the server has not reached our version.
                 if status in (HTTPStatus.GONE, HTTPStatus.GATEWAY_TIMEOUT):
                     self._resource_version = ""
                 self._live_from, failures = math.inf, failures + 1
                 _FAILURES.labels(self._kind.KIND, status).inc()
                 logger.warning("a watch broke", kind=self._kind.KIND, error=str(error))
                 await asyncio.sleep(_BACKOFF.seconds(failures))
+
+    async def _server_went_back(self) -> bool:
+        """Asked after a break. Once etcd is restored, a watch from our version looks healthy and says nothing."""
+        if self._live_from < math.inf:
+            return False
+        newest = await self._kube.newest_version(self._kind)
+        return (len(newest), newest) < (len(self._resource_version), self._resource_version)  # as numbers
 
     async def _list(self) -> None:
         _LISTS.labels(self._kind.KIND).inc()
@@ -101,7 +108,7 @@ class KindWatch:
                 self._put(identity, item)
         for uid in missing:
             self._drop(uid)
-        self._resource_version, self._live_from = resource_version, _clock()
+        self._resource_version = resource_version
         self.listed.set()
 
     async def _watch(self) -> None:
@@ -112,11 +119,13 @@ class KindWatch:
                 if line:
                     self._on_event(_decode_event(line))
                     continue
-                if _clock() >= self._live_until and self._live_until:  # we were frozen, or kept waiting
+                if _clock() >= self._live_until:  # we were frozen, or kept waiting
                     self._live_from = math.inf
                 self._live_from = min(self._live_from, _clock() + _CATCH_UP_SECONDS)
                 self._live_until = started + timing.seconds + timing.patience_seconds
-        await asyncio.sleep(started + 0.25 - _clock())  # a server that hangs up at once must not be hammered
+        if _clock() < started + timing.seconds / 2:  # an early end proves nothing, and must not become a tight loop
+            self._live_from = math.inf
+            await asyncio.sleep(_BACKOFF.first_seconds)
 
     def _on_event(self, event: _WatchEvent) -> None:
         header = _decode_header(event.object)

@@ -19,7 +19,7 @@ class NodeLog:
     def __init__(self, kube: Kube, now: Callable[[], datetime], output: TextIO) -> None:
         self._kube, self._now, self._output = kube, now, output
         self._changes: asyncio.Queue[tuple[str, Fact | None]] = asyncio.Queue()
-        self._printed: dict[str, tuple[str, str]] = {}  # UID -> name and summary
+        self._printed: dict[str, tuple[str, str, str]] = {}  # UID -> name, state and taints
 
     def on_change(self, uid: str, node: Fact | None) -> None:
         self._changes.put_nowait((uid, node))
@@ -30,22 +30,24 @@ class NodeLog:
             if node is None and uid in self._printed:
                 self._print("DELETED", f"/{self._printed.pop(uid)[0]}")
             elif isinstance(node, Node) and node.labels.get(names.NODEPOOL):
-                entry = node.name, await self._summary(node)
-                if self._printed.get(uid) != entry:
-                    self._printed[uid] = entry
-                    self._print("CREATED/UPDATED", " ".join(entry))
+                entry = node.name, _state_of(node), " ".join(map(str, node.spec.taints))
+                if self._printed.get(uid) != entry:  # the count of pods is no reason to print
+                    name, state, taints = self._printed[uid] = entry
+                    self._print("CREATED/UPDATED", f"{name} {state} pods={await self._pods_on(name)} taints=[{taints}]")
 
-    async def _summary(self, node: Node) -> str:
+    async def _pods_on(self, node_name: str) -> int:
         try:
-            pods = len(await self._kube.pods_on(node.name))
+            return len(await self._kube.pods_on(node_name))
         except (KubeError, msgspec.DecodeError, ValueError):
-            pods = 0
-        ready = node.status.condition(READY)
-        return (
-            f"ready={ready.status if ready else ''} schedulable={str(not node.spec.unschedulable).lower()} "
-            f"initialized={node.labels.get(names.INITIALIZED, '')} pods={pods} "
-            f"taints=[{' '.join(map(str, node.spec.taints))}]"
-        )
+            return 0
 
     def _print(self, what: str, text: str) -> None:
         print(f"[{what} {timestamp(self._now())}] NODE {text}", file=self._output, flush=True)
+
+
+def _state_of(node: Node) -> str:
+    ready = node.status.condition(READY)
+    return (
+        f"ready={ready.status if ready else ''} schedulable={str(not node.spec.unschedulable).lower()} "
+        f"initialized={node.labels.get(names.INITIALIZED, '')}"
+    )

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import itertools
+from collections import defaultdict
 from collections.abc import Awaitable, Callable
 
 import msgspec
@@ -44,6 +45,7 @@ class Publisher:
         self._is_live, self._confirm_lease, self._tombstone_allowance = is_live, confirm_lease, tombstone_allowance
         self._jetstream = bus.jetstream(timeout=_TIMEOUT_SECONDS)
         self._sequence = self._tombstones = 0
+        self._present: defaultdict[str, set[str]] = defaultdict(set)  # UIDs in this generation, by plural
         self._marked_at = -float("inf")
 
     @property
@@ -64,14 +66,16 @@ class Publisher:
         await self._open(generation)
         clock, ticks, marker_due = asyncio.get_running_loop().time, itertools.count(1), 0.0
         while self._tombstones <= max(self._tombstone_allowance, len(self._mirror)):
+            await self._confirm_lease()  # it may take a while, so it comes before what the marker vouches for
             marking = clock() >= marker_due and self._is_live()
             await self._publish_changes(generation)
-            if marking:
-                await self._mark(Marker(generation, next(ticks)))
+            if marking and self._is_live():
+                await self._mark(generation, next(ticks))
                 self._marked_at = clock()
                 marker_due = clock() + MARKER_SECONDS
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._mirror.changed.wait(), max(0.1, marker_due - clock()))
+                async with asyncio.timeout(max(0.1, marker_due - clock())):
+                    await self._mirror.changed.wait()
 
     async def _open(self, generation: Generation) -> None:
         for stream in await self._jetstream.streams_info():
@@ -87,6 +91,7 @@ class Publisher:
             )
         )
         self._sequence = self._tombstones = 0
+        self._present.clear()
         self._mirror.start_over()
         _GENERATIONS.inc()
         logger.info("starting a generation", stream=generation.stream, facts=len(self._mirror))
@@ -100,12 +105,16 @@ class Publisher:
             await self._bus.publish(generation.subject(plural, uid), body)
             _PUBLISHED.inc()
             self._sequence += 1
-            self._tombstones += not body
+            if body:
+                self._present[plural].add(uid)
+            else:
+                self._present[plural].discard(uid)
+                self._tombstones += 1
             if self._sequence % _FLUSH_EVERY == 0:
                 await self._bus.flush(_TIMEOUT_SECONDS)
 
-    async def _mark(self, marker: Marker) -> None:
-        await self._confirm_lease()
+    async def _mark(self, generation: Generation, tick: int) -> None:
+        marker = Marker(generation, tick, {plural: len(uids) for plural, uids in self._present.items()})
         headers = {Header.EXPECTED_LAST_SEQUENCE.value: str(self._sequence)}
-        await self._jetstream.publish(marker.generation.marker_subject, msgspec.json.encode(marker), headers=headers)
+        await self._jetstream.publish(generation.marker_subject, msgspec.json.encode(marker), headers=headers)
         self._sequence += 1

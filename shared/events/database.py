@@ -16,6 +16,8 @@ _MIGRATION_LOCK = 7_468_001
 _UNDEFINED_TABLE, _UNDEFINED_FUNCTION = "42P01", "42883"
 # Connection failures, exhausted resources, shutdowns, and a server that has become a read-only standby.
 _UNAVAILABLE_STATES = ("08", "53", "57", "25006")
+# Under a stricter default, an append would check against a snapshot from before it got the log's lock.
+_SESSION = {"default_transaction_isolation": "read committed"}
 
 
 class StoreUnavailableError(Exception):
@@ -34,7 +36,9 @@ class Database:
         self._engine = create_async_engine(
             "postgresql+asyncpg://",
             # asyncpg reads the URL itself, so that libpq's parameters, such as sslmode, work.
-            async_creator=lambda: asyncpg.connect(url, timeout=TIMEOUT_SECONDS / 2, command_timeout=TIMEOUT_SECONDS),
+            async_creator=lambda: asyncpg.connect(
+                url, timeout=TIMEOUT_SECONDS / 2, command_timeout=TIMEOUT_SECONDS, server_settings=_SESSION
+            ),
             isolation_level="AUTOCOMMIT",
             pool_size=3,
             max_overflow=3,
@@ -62,7 +66,7 @@ class Database:
             if state and not state.startswith(_UNAVAILABLE_STATES):
                 raise
             self.reachable = False
-            raise StoreUnavailableError(f"Postgres is unavailable: {cause or type(cause).__name__}") from error
+            raise StoreUnavailableError(f"Postgres is unavailable: {str(cause) or type(cause).__name__}") from error
 
     async def execute(self, statement: sa.Executable, **parameters: object) -> Sequence[sa.Row[Any]]:
         async with self.connection() as connection:

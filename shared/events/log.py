@@ -124,7 +124,8 @@ class EventLog:
                         await catch_up()
                         await asyncio.sleep(_COALESCE_SECONDS)
                         with contextlib.suppress(TimeoutError):
-                            await asyncio.wait_for(woken.wait(), _POLL_SECONDS)
+                            async with asyncio.timeout(_POLL_SECONDS):
+                                await woken.wait()
             except StoreUnavailableError as error:
                 logger.warning("cannot read the event log", error=str(error))
                 await asyncio.sleep(1)

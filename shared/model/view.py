@@ -92,7 +92,9 @@ class ClusterView:
         if old == new:
             return
         if new is not None:
-            by_uid[uid] = by_key[new.key] = new
+            by_uid[uid] = new
+            if old is None or by_key.get(new.key, old) is old:  # a late word of the old must not hide its namesake
+                by_key[new.key] = new
         elif old is not None:
             del by_uid[uid]
             if by_key.get(key := old.key) is old:  # a namesake may have arrived first

@@ -66,3 +66,4 @@ class Marker(Value, frozen=True):
 
     generation: Generation
     tick: int
+    counts: dict[str, int] = {}  # of the objects that exist at this point of the stream, by plural

@@ -98,6 +98,10 @@ class Kube:
                 return
             query["continue"] = page.metadata.continue_token
 
+    async def newest_version(self, kind: type[KubeObject]) -> str:
+        reply = await self.request("GET", path_of(kind), query={"limit": 1})
+        return msgspec.json.decode(reply, type=Page).metadata.resource_version
+
     async def all(self, kind: type[K], field_selector: str = "") -> list[K]:
         decode = msgspec.json.Decoder(kind).decode
         return [decode(item) async for page in self.pages(kind, field_selector) for item in page.items or ()]
@@ -150,7 +154,7 @@ class Kube:
                 else:
                     break
         except (aiohttp.ClientError, TimeoutError) as cause:
-            raise KubeError(0, f"{method} {path} got no answer: {cause or type(cause).__name__}") from cause
+            raise KubeError(0, f"{method} {path} got no answer: {str(cause) or type(cause).__name__}") from cause
         raise error
 
 

@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from aiohttp import web
 from prometheus_client.aiohttp import make_aiohttp_handler
 
-from shared.runtime.settings import Settings
+from shared.runtime.settings import Settings, StartupError
 
 
 class Readiness:
@@ -38,5 +38,8 @@ async def serve_probes(settings: Settings, readiness: Readiness) -> AsyncIterato
         await runner.setup()
         stack.push_async_callback(runner.cleanup)
         for port in {settings.health_probe_port, settings.metrics_port}:
-            await web.TCPSite(runner, settings.bind_address, port).start()
+            try:
+                await web.TCPSite(runner, settings.bind_address, port).start()
+            except OSError as error:
+                raise StartupError(f"cannot listen on {settings.bind_address}:{port}: {error}") from error
         yield

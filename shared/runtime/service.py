@@ -5,11 +5,13 @@ import signal
 import sys
 from collections.abc import AsyncIterator, Callable, Collection, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Generic, TypeVar
 
+import asyncpg
 import pydantic
+import sqlalchemy as sa
 import structlog
 import uvloop
 
@@ -28,17 +30,15 @@ from shared.runtime.leadership import Lease
 from shared.runtime.logs import configure_logging
 from shared.runtime.probes import Readiness, serve_probes
 from shared.runtime.settings import Settings
+from shared.runtime.settings import StartupError as StartupError
 from shared.runtime.view_feed import ViewFeed
 
 S = TypeVar("S", bound=Settings)
 
 FRESH_VIEW, _STARTING = "a fresh view of the cluster", "start-up"  # readiness checks
+_STOP_PATIENCE_SECONDS = 2
 
 logger = structlog.get_logger()
-
-
-class StartupError(Exception):
-    """The service cannot run as it is configured."""
 
 
 def utc_now() -> datetime:
@@ -56,10 +56,15 @@ class Process(Generic[S]):
     readiness: Readiness
     _tasks: asyncio.TaskGroup
     _resources: AsyncExitStack
+    _spawned: list[asyncio.Task[object]] = field(default_factory=list)
 
     def spawn(self, *jobs: Coroutine[Any, Any, object]) -> None:
-        for job in jobs:
-            self._tasks.create_task(job)
+        self._spawned += map(self._tasks.create_task, jobs)
+
+    def insist_on_stopping(self) -> None:
+        """nats-py, and `wait_for` in Python 3.11, can swallow a cancellation. The process would then never end."""
+        if [task for task in self._spawned if task.cancel()]:
+            asyncio.get_running_loop().call_later(_STOP_PATIENCE_SECONDS, self.insist_on_stopping)
 
     async def connect_kube(self) -> Kube:
         try:
@@ -134,10 +139,14 @@ async def _serve(name: str, settings: S, start: Callable[[Process[S]], Coroutine
         AsyncExitStack() as resources,
         asyncio.TaskGroup() as tasks,
     ):
-        await start(Process(name, settings, database, bus, readiness, tasks, resources))
-        del readiness.checks[_STARTING]
-        logger.info("started")
-        await asyncio.Event().wait()
+        process = Process(name, settings, database, bus, readiness, tasks, resources)
+        try:
+            await start(process)
+            del readiness.checks[_STARTING]
+            logger.info("started")
+            await asyncio.Event().wait()
+        finally:
+            asyncio.get_running_loop().call_later(_STOP_PATIENCE_SECONDS, process.insist_on_stopping)
 
 
 @asynccontextmanager
@@ -151,6 +160,8 @@ async def _migrated_database(settings: Settings) -> AsyncIterator[Database]:
             except StoreUnavailableError as error:
                 logger.warning("waiting for Postgres", error=str(error))
                 await asyncio.sleep(0.5)
+            except (asyncpg.PostgresError, sa.exc.DBAPIError) as error:
+                raise StartupError(f"Postgres refuses DATABASE_URL: {getattr(error, 'orig', error)}") from error
         yield database
     finally:
         await database.close()

@@ -4,7 +4,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, SecretStr
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from shared.model.durations import parse_duration
@@ -15,11 +15,24 @@ Duration = Annotated[
 Port = Annotated[int, Field(ge=1, le=65535)]
 
 
+class StartupError(Exception):
+    """The service cannot run as it is configured."""
+
+
+def _starting_with(*prefixes: str) -> AfterValidator:
+    def check(url: SecretStr) -> SecretStr:
+        if not url.get_secret_value().startswith(prefixes):
+            raise ValueError(f"must start with {' or '.join(prefixes)}")
+        return url
+
+    return AfterValidator(check)
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_ignore_empty=True, hide_input_in_errors=True, frozen=True)
 
-    database_url: SecretStr
-    nats_url: SecretStr
+    database_url: Annotated[SecretStr, _starting_with("postgresql://", "postgres://")]
+    nats_url: Annotated[SecretStr, _starting_with("nats://", "tls://")]
     kubeconfig: Path | None = None  # without it, the pod's service account; never ~/.kube/config
     log_level: Literal["debug", "info", "error"] = "info"
     bind_address: str = "127.0.0.1"

@@ -1,6 +1,7 @@
 """Keeps a `ClusterView` up to date from the facts stream."""
 
 import asyncio
+import collections
 import contextlib
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
@@ -32,6 +33,7 @@ class _Reading:
     generation: Generation
     progress_tick: int  # what had been announced when the last message came
     staged: dict[tuple[type[Fact], str], Fact] | None = field(default_factory=dict)  # None once it is swapped in
+    unreadable: set[tuple[type[Fact], str]] = field(default_factory=set)  # while staging
     applied_tick: int = 0
 
 
@@ -119,37 +121,42 @@ class ViewFeed:
 
     def _on_fact(self, reading: _Reading, message: Msg) -> None:
         reading.progress_tick = self._announced.tick if self._announced else 0
-        is_marker = message.subject == reading.generation.marker_subject
-        try:
-            if is_marker:
-                reading.applied_tick = msgspec.json.decode(message.data, type=Marker).tick
-            else:
-                self._apply(reading, message)
-        except (msgspec.DecodeError, ValueError) as error:
-            _UNREADABLE.inc()
-            logger.error("setting aside an unreadable fact", subject=message.subject, error=str(error))
+        if message.subject == reading.generation.marker_subject:
+            self._on_marker(reading, msgspec.json.decode(message.data, type=Marker))
             return
-        # An object that changes during the replay moves behind the marker, so only the stream's end is complete.
-        if reading.staged is not None and reading.applied_tick and message.metadata.num_pending == 0:
-            self.view.replace(reading.staged)
-            reading.staged, is_marker = None, True
-        if is_marker and reading.staged is None and reading.progress_tick - reading.applied_tick < FRESH_TICKS:
-            self.view.fresh_until = self._now() + _FRESH_FOR
-            self._marker_applied.set()
-            self._marker_applied = asyncio.Event()
-
-    def _apply(self, reading: _Reading, message: Msg) -> None:
         _, plural, uid = message.subject.rsplit(".", 2)
         if plural not in self._decoders:
             return
         kind, decoder = self._decoders[plural]
-        fact = decoder.decode(message.data) if message.data else None
+        try:
+            fact = decoder.decode(message.data) if message.data else None
+        except msgspec.DecodeError as error:
+            _UNREADABLE.inc()
+            logger.error("setting aside an unreadable fact", subject=message.subject, error=str(error))
+            if reading.staged is not None:
+                reading.unreadable.add((kind, uid))
+            return
         if reading.staged is None:
             self.view.apply(kind, uid, fact)
         elif fact:
             reading.staged[kind, uid] = fact
         else:
             reading.staged.pop((kind, uid), None)
+            reading.unreadable.discard((kind, uid))
+
+    def _on_marker(self, reading: _Reading, marker: Marker) -> None:
+        if reading.staged is not None:
+            # An object that changes during the replay moves behind the marker, so only the counts prove it complete.
+            held = collections.Counter(kind for kind, _ in reading.staged.keys() | reading.unreadable)
+            if any(held[kind] < marker.counts.get(plural, 0) for plural, (kind, _) in self._decoders.items()):
+                return
+            self.view.replace(reading.staged)
+            reading.staged = None
+        reading.applied_tick = marker.tick
+        if reading.progress_tick - marker.tick < FRESH_TICKS:
+            self.view.fresh_until = self._now() + _FRESH_FOR
+            self._marker_applied.set()
+            self._marker_applied = asyncio.Event()
 
     def _has_applied(self, marker: Marker | None) -> bool:
         reading = self._reading

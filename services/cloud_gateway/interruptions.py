@@ -1,17 +1,25 @@
 """Starts the drain of a node that the cloud is about to take back."""
 
+import structlog
+
 from services.cloud_gateway.provider import Interruption, Provider
 from shared.model import names
 from shared.model.karpenter import NodeClaim
 from shared.model.meta import Json, timestamp
 from shared.runtime.context import Context
+from shared.runtime.kube import KubeError
 from shared.runtime.patches import metadata_patch
+
+logger = structlog.get_logger()
 
 
 async def handle_interruptions(context: Context, provider: Provider) -> float:
     for interruption in await provider.interruptions():
         for claim in list(context.view.claims_with(interruption.provider_id)):
-            await _evacuate(context, claim, interruption)
+            try:
+                await _evacuate(context, claim, interruption)
+            except KubeError as error:  # the others have no time to lose, and this one comes round again
+                logger.error("cannot start the drain of an interrupted node", claim=claim.name, error=str(error))
     return 1
 
 

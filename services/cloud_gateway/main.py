@@ -40,7 +40,7 @@ async def start(process: Process[GatewaySettings]) -> None:
     except sqlite3.Error as error:
         raise StartupError(f"cannot open {settings.simulator_state_path}: {error}") from error
 
-    provider = SimulatedCloud(catalog, store, context.view, context.now)
+    provider = SimulatedCloud(catalog, store, context.kube, context.view, context.now)
     process.spawn(
         CloudServer(provider, Fence(process.database), lease.confirm).serve(process.bus),
         periodic("interruptions", partial(handle_interruptions, context, provider)).run(),

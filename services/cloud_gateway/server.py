@@ -20,6 +20,7 @@ from shared.runtime.bus import BUS_ERRORS, Bus
 from shared.runtime.cloud import CloudError, HookResult, InstanceRef, Market, Reply, Request, pack, unpack
 
 _CONCURRENT_CALLS = 64
+_HOOK_SECONDS = 5  # within the caller's own timeout, so that it learns which hook hangs
 
 logger = structlog.get_logger()
 _LABELS = ["controller", "method", "provider"]
@@ -94,6 +95,6 @@ class CloudServer:
 
 async def _run_hook(name: str, hook: RegistrationHook, claim: NodeClaim) -> HookResult:
     try:
-        return await hook(claim)
+        return await asyncio.wait_for(hook(claim), _HOOK_SECONDS)
     except Exception as error:  # the other hooks still count
-        return HookResult(name, passed=False, error=str(error))
+        return HookResult(name, passed=False, error=str(error) or type(error).__name__)

@@ -1,7 +1,5 @@
 """Takes each claim through launch, registration and initialisation."""
 
-from collections import Counter
-
 import structlog
 
 from services.nodeclaim_lifecycle import chronicle
@@ -11,19 +9,19 @@ from services.nodeclaim_lifecycle.launch import launch
 from services.nodeclaim_lifecycle.pools import Pools
 from services.nodeclaim_lifecycle.registration import register
 from services.nodeclaim_lifecycle.settings import LifecycleSettings
-from services.nodeclaim_lifecycle.steps import Step
+from services.nodeclaim_lifecycle.steps import Pauses, Step, shortened
 from shared.events import types as ev
 from shared.model import conditions
 from shared.model.cluster import Node
 from shared.model.karpenter import NodeClaim
 from shared.model.meta import Condition, Json
 from shared.runtime.context import Context
+from shared.runtime.kube import KubeError
 from shared.runtime.kube_events import Notice
 from shared.runtime.patches import metadata_patch
-from shared.runtime.work_queue import Backoff, WorkQueue
+from shared.runtime.work_queue import WorkQueue
 
 _STAGES = {conditions.LAUNCHED: launch, conditions.REGISTERED: register, conditions.INITIALIZED: initialize}
-_STAGE_BACKOFF = Backoff(1, 60)
 _UNSEEN_SECONDS = 15  # how long a created claim may stay out of the view before it is read live
 
 logger = structlog.get_logger()
@@ -34,7 +32,7 @@ class Claims:
         self._context, self._settings, self._pools = context, settings, pools
         self._queue = WorkQueue("nodeclaims", self._reconcile, workers=32)
         self._written: dict[str, NodeClaim] = {}  # our own writes, until the view shows them
-        self._setbacks: Counter[str] = Counter()
+        self._pauses = Pauses(context.now)
 
     async def run(self) -> None:
         view = self._context.view
@@ -56,7 +54,7 @@ class Claims:
     async def _reconcile(self, name: str) -> float | None:
         context, claim = self._context, self._newest(name)
         if claim is None:
-            self._setbacks.pop(name, None)
+            self._pauses.forget(name)
             return await chronicle.close_history(context, name)
         if not claim.node_class_ref.ours:
             return None
@@ -70,8 +68,10 @@ class Claims:
             deadline = next_deadline(claim, self._settings)
             if deadline and deadline.at <= context.now():
                 return await self._give_up(claim, deadline)
-            if not (claim := await self._advance(claim, waits)):
+            if not (claim := await self._advance(claim)):
                 return None
+            if not (claim.initialized or claim.deleting) and (pause := self._pauses.seconds_left(name)) is not None:
+                waits.append(pause)
             if deadline := next_deadline(claim, self._settings):
                 waits.append(context.seconds_until(deadline.at))
         if context.fold.log.reachable:
@@ -87,37 +87,41 @@ class Claims:
         self._written.pop(name, None)
         return seen
 
-    async def _advance(self, known: NodeClaim, waits: list[float]) -> NodeClaim | None:
+    async def _advance(self, known: NodeClaim) -> NodeClaim | None:
         """Runs the stages until one has to wait."""
         context, class_label = self._context, {known.node_class_ref.label_key: known.node_class_ref.name}
         claim = await context.effects.edit(known, lambda live: metadata_patch(live, class_label, finalizer=True))
-        for stage, run_stage in _STAGES.items():
+        for stage in _STAGES:
             if claim is None or claim.deleting:
                 return claim
             if claim.status.is_true(stage):
                 continue
-            if not (step := await run_stage(context, claim)):
+            if self._pauses.seconds_left(claim.name):
+                return claim
+            if not (step := await self._run_stage(stage, claim)):
                 return None
+            self._pauses.note(step)
             claim = await self._write(step.claim, [step.condition], step.status)
             if not step.done:
-                waits += self._retry_times(step)
                 break
-            self._setbacks.pop(known.name, None)
             if stage == conditions.REGISTERED:
                 self._pools.note_registration(step.claim, failure=None)
         return await self._keep_in_shape(claim, class_label) if claim else None
 
-    def _retry_times(self, step: Step) -> list[float]:
-        times = [] if step.retry_after_seconds is None else [step.retry_after_seconds]
-        if step.back_off:
-            self._setbacks[step.claim.name] += 1
-            times.append(_STAGE_BACKOFF.seconds(self._setbacks[step.claim.name]))
-        return times
+    async def _run_stage(self, stage: str, claim: NodeClaim) -> Step | None:
+        """A write that is refused, as by an admission policy, is a setback like any other, so the timeouts apply."""
+        try:
+            return await _STAGES[stage](self._context, claim)
+        except KubeError as error:
+            if not error.status:
+                raise
+            return Step(claim, conditions.unknown(stage, "WriteRefused", shortened(error.message)), back_off=True)
 
     async def _keep_in_shape(self, claim: NodeClaim, class_label: dict[str, str]) -> NodeClaim | None:
         node, checks = self._context.view.node_of(claim), []
-        if node and claim.initialized:
+        if node and claim.status.is_true(conditions.REGISTERED):
             await self._context.effects.edit(node, lambda live: metadata_patch(live, class_label))
+        if node and claim.initialized:
             checks.append(check := consistency_condition(claim, node))
             if check.status == "False":
                 self._context.effects.notify(claim, Notice("FailedConsistencyCheck", check.message, warning=True))
@@ -147,8 +151,10 @@ class Claims:
         if not live or live.uid != claim.uid or live.deleting:
             return None
         # After an outage of ours, the node may long have been waiting for us.
-        if deadline.reason != EXPIRED and live.provider_id and not (live := await self._advance(live, [])):
-            return None
+        if deadline.reason != EXPIRED and live.provider_id:
+            self._pauses.forget(claim.name)
+            if not (live := await self._advance(live)) or live.deleting:
+                return None
         still = next_deadline(live, self._settings)
         if still is None or still.at > context.now():
             return 0

@@ -47,6 +47,7 @@ class GarbageCollector:
         self._sweeps = 0
         self.sweeper = periodic("garbage", self._sweep)
         self.lost_claims = WorkQueue("lost-claims", self._collect_claim, workers=8)
+        self.orphans = WorkQueue("orphans", self._collect_orphan, workers=8)
 
     async def _sweep(self) -> float:
         context = self._context
@@ -58,7 +59,7 @@ class GarbageCollector:
         for claim in claims:
             if claim.provider_id not in alive:
                 self.lost_claims.add(claim.name)
-        await self._collect_orphans(instances)
+        await self._find_orphans(instances)
 
         self._sweeps += 1
         interval = self._settings.garbage_collection_interval.total_seconds()
@@ -74,18 +75,24 @@ class GarbageCollector:
             logger.info("collecting a NodeClaim whose instance is gone", claim=name)
             await context.delete_claim(claim, "garbage_collected", f"instance {claim.provider_id} is gone")
 
-    async def _collect_orphans(self, instances: Sequence[InstanceSummary]) -> None:
+    async def _find_orphans(self, instances: Sequence[InstanceSummary]) -> None:
         context = self._context
         old_enough = context.now() - self._settings.orphan_grace_period
         suspects = _unowned((each for each in instances if each.launched_at < old_enough), context.view.all(NodeClaim))
         if not suspects:
             return
         for orphan in _unowned(suspects, await context.kube.all(_ClaimIdentity)):
-            logger.info("terminating an instance that no NodeClaim owns", provider_id=orphan.provider_id)
             await context.gate.try_record(ev.OrphanFound(orphan.provider_id))
-            await context.effects.terminate(InstanceRef(provider_id=orphan.provider_id))
-            for node in list(context.view.nodes_with(orphan.provider_id)):
-                await context.effects.delete(node)
+            self.orphans.add(orphan.provider_id)
+
+    async def _collect_orphan(self, provider_id: str) -> None:
+        context = self._context
+        if context.view.claims_with(provider_id):  # its claim was restored while we kept trying
+            return
+        logger.info("terminating an instance that no NodeClaim owns", provider_id=provider_id)
+        await context.effects.terminate(InstanceRef(provider_id=provider_id))
+        for node in list(context.view.nodes_with(provider_id)):
+            await context.effects.delete(node)
 
 
 def _expects_instance(claim: NodeClaim) -> bool:

@@ -4,7 +4,7 @@ from services.nodeclaim_lifecycle.steps import Step
 from shared.model import conditions, names
 from shared.model.cluster import Node
 from shared.model.karpenter import NodeClaim
-from shared.model.meta import Condition
+from shared.model.meta import Condition, Json
 from shared.model.quantities import parse_resources
 from shared.model.taints import is_ephemeral
 from shared.runtime.context import Context
@@ -12,11 +12,14 @@ from shared.runtime.patches import metadata_patch
 
 
 async def initialize(context: Context, claim: NodeClaim) -> Step:
-    node = context.view.node_of(claim)
-    condition = initialized_condition(claim, node)
-    if node and condition.status == "True":
-        await context.effects.edit(node, lambda live: metadata_patch(live, {names.INITIALIZED: "true"}))
-    return Step(claim, condition)
+    def label_if_usable(live: Node) -> Json:
+        usable = initialized_condition(claim, live).status == "True"
+        return metadata_patch(live, {names.INITIALIZED: "true"}) if usable else {}
+
+    # If the view lags, the edit finds out, and the live Node is judged instead.
+    seen = context.view.node_of(claim)
+    node = await context.effects.edit(seen, label_if_usable) if seen else None
+    return Step(claim, initialized_condition(claim, node))
 
 
 def initialized_condition(claim: NodeClaim, node: Node | None) -> Condition:

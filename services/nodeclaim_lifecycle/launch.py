@@ -2,7 +2,7 @@
 
 import structlog
 
-from services.nodeclaim_lifecycle.steps import Step
+from services.nodeclaim_lifecycle.steps import Step, shortened
 from shared.events import types as ev
 from shared.model import conditions
 from shared.model.karpenter import NodeClaim
@@ -11,8 +11,6 @@ from shared.runtime.cloud import CloudError
 from shared.runtime.context import Context
 from shared.runtime.kube_events import Notice
 from shared.runtime.patches import metadata_patch
-
-_LONGEST_MESSAGE = 300
 
 logger = structlog.get_logger()
 
@@ -23,6 +21,8 @@ async def launch(context: Context, claim: NodeClaim) -> Step | None:
     try:
         instance = await context.effects.launch(claim)
     except CloudError as error:
+        if error.kind == "fenced":  # the claim is our successor's now, and nothing is wrong with it
+            raise
         return await _failed(context, claim, error)
     await context.gate.try_record(ev.ClaimLaunched(claim.name, instance.provider_id, instance.purchase))
     logger.info("launched", claim=claim.name, provider_id=instance.provider_id, type=instance.purchase.instance_type)
@@ -40,7 +40,7 @@ async def launch(context: Context, claim: NodeClaim) -> Step | None:
 
 
 async def _failed(context: Context, claim: NodeClaim, error: CloudError) -> Step | None:
-    message = error.message if len(error.message) <= _LONGEST_MESSAGE else f"{error.message[:_LONGEST_MESSAGE]}..."
+    message = shortened(error.message)
     logger.warning("a launch failed", claim=claim.name, kind=error.kind, error=message)
     if error.kind == "insufficient_capacity":
         context.effects.notify(claim, Notice("InsufficientCapacityError", message, warning=True))
@@ -48,10 +48,8 @@ async def _failed(context: Context, claim: NodeClaim, error: CloudError) -> Step
         await context.delete_claim(claim, error.kind, message)
         return None
 
-    condition, before = (
-        conditions.unknown(conditions.LAUNCHED, error.reason or "LaunchFailed", message),
-        claim.status.condition(conditions.LAUNCHED),
-    )
+    condition = conditions.unknown(conditions.LAUNCHED, error.reason or "LaunchFailed", message)
+    before = claim.status.condition(conditions.LAUNCHED)
     if not before or before.reason != condition.reason:
         await context.gate.try_record(ev.LaunchFailed(claim.name, condition.reason, message))
     if error.kind == "unavailable":  # the cloud was not troubled, so there is no need to back off

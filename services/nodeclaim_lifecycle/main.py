@@ -13,7 +13,7 @@ async def start(process: Process[LifecycleSettings]) -> None:
     context, _ = await process.lead_with_view([NodePool, KWOKNodeClass, NodeClaim, Node])
     pools, garbage = Pools(context), GarbageCollector(context, process.settings)
     claims = Claims(context, process.settings, pools)
-    process.spawn(pools.run(), claims.run(), garbage.sweeper.run(), garbage.lost_claims.run())
+    process.spawn(pools.run(), claims.run(), garbage.sweeper.run(), garbage.lost_claims.run(), garbage.orphans.run())
 
 
 def main() -> None:

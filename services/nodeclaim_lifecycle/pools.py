@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from functools import partial
 
 from services.nodeclaim_lifecycle.registration_health import RegistrationHealth
+from shared.events import types as ev
 from shared.events.fleet import Machine, by_pool, fleet, usage
 from shared.model import conditions, names
 from shared.model.cluster import Node
@@ -33,6 +34,7 @@ class Pools:
         view.observe(KWOKNodeClass, self._on_class)
         view.observe(NodeClaim, self._on_member)
         view.observe(Node, self._on_member)
+        self._context.fold.on_event(self._on_event)
         await self._queue.run()
 
     def note_registration(self, claim: NodeClaim, failure: tuple[str, str] | None) -> None:
@@ -49,6 +51,11 @@ class Pools:
     def _on_member(self, member: Node | NodeClaim) -> None:
         if pool_name := member.labels.get(names.NODEPOOL):
             self._queue.add(pool_name, after=_COUNTER_DELAY_SECONDS)
+
+    def _on_event(self, event: ev.Event) -> None:
+        if isinstance(event, ev.RemovalEnded):  # if it was called off, its nodes count again
+            for pool in self._context.view.all(NodePool):
+                self._queue.add(pool.name, after=_COUNTER_DELAY_SECONDS)
 
     async def _reconcile(self, name: str) -> None:
         context = self._context

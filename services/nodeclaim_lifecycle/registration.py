@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from services.nodeclaim_lifecycle.steps import Step
+from services.nodeclaim_lifecycle.steps import Step, shortened
 from shared.model import conditions, names
 from shared.model.cluster import Node
 from shared.model.karpenter import NodeClaim
@@ -17,7 +17,9 @@ _NOT_FOUND = conditions.unknown(conditions.REGISTERED, "NodeNotFound", "no Node 
 
 
 async def register(context: Context, claim: NodeClaim) -> Step | None:
-    before, nodes = claim.status.condition(conditions.REGISTERED), list(context.view.nodes_with(claim.provider_id))
+    # By name, as the view may show a Node that joined again before it drops the old one.
+    nodes = list({node.name: node for node in context.view.nodes_with(claim.provider_id)}.values())
+    before = claim.status.condition(conditions.REGISTERED)
     if before and before.status == "False":
         return Step(claim, before)
     if not nodes:
@@ -51,7 +53,7 @@ async def _run_hooks(context: Context, claim: NodeClaim) -> list[HookResult]:
 
 
 def _wait_for(claim: NodeClaim, hooks: Sequence[HookResult]) -> Step:
-    message = ", ".join(f"{hook.name} ({hook.error})" if hook.error else hook.name for hook in hooks)
+    message = ", ".join(f"{hook.name} ({shortened(hook.error)})" if hook.error else hook.name for hook in hooks)
     delays = [hook.retry_after_seconds for hook in hooks if hook.retry_after_seconds is not None]
     condition = conditions.unknown(conditions.REGISTERED, "RegistrationHookPending", message)
     return Step(claim, condition, retry_after_seconds=min(delays, default=None), back_off=len(delays) < len(hooks))

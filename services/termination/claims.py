@@ -1,8 +1,11 @@
 """Sees a deleted NodeClaim's Node and instance off, then lets it go."""
 
+from functools import partial
+
 import structlog
 from prometheus_client import Counter
 
+from services.termination.finalizers import release
 from services.termination.instances import terminate_instance
 from shared.model import names
 from shared.model.cluster import Node
@@ -41,16 +44,16 @@ class ClaimTerminator:
             return None
         if nodes := await self._nodes_to_drain(claim):
             for node in nodes:
-                if not node.deleting:
+                # Without the finalizer, a Node would go undrained.
+                if not node.deleting and await context.effects.edit(node, partial(metadata_patch, finalizer=True)):
                     await context.effects.delete(node)
             return 5  # their going wakes us sooner
         if (wait := await terminate_instance(context, claim)) is not None:
             return wait
-        await context.effects.edit(claim, lambda live: metadata_patch(live, finalizer=False))
-        _TERMINATED.labels(
-            claim.pool_name, *(claim.labels.get(key, "") for key in (names.CAPACITY_TYPE, names.ZONE))
-        ).inc()
-        logger.info("finalised a NodeClaim", claim=name)
+        if await release(context, claim):
+            where = (claim.labels.get(key, "") for key in (names.CAPACITY_TYPE, names.ZONE))
+            _TERMINATED.labels(claim.pool_name, *where).inc()
+            logger.info("finalised a NodeClaim", claim=name)
         return None
 
     async def _nodes_to_drain(self, claim: NodeClaim) -> list[Node]:

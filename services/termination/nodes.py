@@ -8,6 +8,7 @@ from prometheus_client import Counter
 
 from services.termination.drain import next_step
 from services.termination.evictions import Evictor
+from services.termination.finalizers import release
 from services.termination.instances import terminate_instance
 from services.termination.room import waits_for_room
 from services.termination.volumes import awaited_attachments
@@ -37,17 +38,24 @@ class NodeTerminator:
 
     async def run(self) -> None:
         self._context.view.observe(Node, lambda node: self._queue.add(node.name))
+        self._context.view.observe(NodeClaim, self._on_claim)
         await self._queue.run()
+
+    def _on_claim(self, claim: NodeClaim) -> None:
+        for node in self._context.view.nodes_with(claim.provider_id):
+            if node.deleting:
+                self._queue.add(node.name, after=_POLL_SECONDS)
 
     async def _reconcile(self, name: str) -> float | None:
         context, node = self._context, self._context.view.get(Node, name)
-        if not (node and node.deleting and has_finalizer(node) and NODE_CLASS_LABEL in node.labels):
+        if not (node and node.deleting and has_finalizer(node) and self._is_ours(node)):
             self._evictors.pop(name, None)
             return None
-        for owner in list(context.view.claims_with(node.provider_id)):
+        owners = await self._claims_of(node)
+        for owner in owners:
             if not owner.deleting:
                 await context.delete_claim(owner, "node_deleted", f"its Node, {name}, was deleted")
-        claim = context.view.claim_of(node)
+        claim = owners[0] if len(owners) == 1 else None
 
         if node.ready or not node.provider_id or await context.cloud.exists(node.provider_id):
             if not (node := await context.effects.edit(node, self._fence_off)):
@@ -58,10 +66,24 @@ class NodeTerminator:
                 return wait
         if not context.feed.is_fresh():
             return _POLL_SECONDS
-        await context.effects.edit(node, lambda live: metadata_patch(live, finalizer=False))
-        _TERMINATED.labels(node.labels.get(names.NODEPOOL, ""), node.labels.get(names.ZONE, "")).inc()
-        logger.info("finalised a Node", node=name)
+        if await release(context, node):
+            _TERMINATED.labels(node.labels.get(names.NODEPOOL, ""), node.labels.get(names.ZONE, "")).inc()
+            logger.info("finalised a Node", node=name)
         return None
+
+    def _is_ours(self, node: Node) -> bool:
+        """Its claim is asked too, or the deletion of a claim whose Node has lost the label would never end."""
+        claims = self._context.view.claims_with(node.provider_id)
+        return NODE_CLASS_LABEL in node.labels or any(claim.node_class_ref.ours for claim in claims)
+
+    async def _claims_of(self, node: Node) -> list[NodeClaim]:
+        """That it has none is read live: a claim that the view has yet to show would keep its instance for good."""
+        claims = list(self._context.view.claims_with(node.provider_id))
+        if not claims and node.provider_id:
+            owners = [each.name for each in node.metadata.owner_references if each.kind == NodeClaim.KIND]
+            live = [await self._context.kube.get(NodeClaim, name) for name in owners]
+            claims = [claim for claim in live if claim and claim.provider_id == node.provider_id]
+        return [claim for claim in claims if claim.node_class_ref.ours]
 
     def _fence_off(self, node: Node) -> Json:
         label = {names.EXCLUDE_FROM_LOAD_BALANCERS: "karpenter"}

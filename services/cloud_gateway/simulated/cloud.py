@@ -14,6 +14,7 @@ from shared.model.karpenter import KWOKNodeClass, NodeClaim
 from shared.model.quantities import fits, parse_resources
 from shared.model.view import ClusterView
 from shared.runtime.cloud import CloudError, HookResult, Instance, InstanceRef, InstanceSummary
+from shared.runtime.kube import Kube
 
 _SHORTAGE_MEMORY = timedelta(minutes=3)
 _SHUTDOWN_TIME = timedelta(seconds=0.2)
@@ -24,8 +25,10 @@ _HOOK = "simulated-attestation"
 class SimulatedCloud:
     name = "kwok"
 
-    def __init__(self, catalog: Catalog, store: MachineStore, view: ClusterView, now: Callable[[], datetime]) -> None:
-        self._catalog, self._store, self._view, self._now = catalog, store, view, now
+    def __init__(
+        self, catalog: Catalog, store: MachineStore, kube: Kube, view: ClusterView, now: Callable[[], datetime]
+    ) -> None:
+        self._catalog, self._store, self._kube, self._view, self._now = catalog, store, kube, view, now
         self._short_until: dict[OfferingKey, datetime] = {}
         view.on_change(KWOKNodeClass, self._on_class)
 
@@ -42,11 +45,16 @@ class SimulatedCloud:
         return sorted(self._short_until)
 
     async def launch(self, claim: NodeClaim) -> Instance:
+        node_class = await self._ready_class(claim.node_class_ref.name)
+        # Nothing is awaited from here on, so two calls for one claim cannot interleave.
         if machine := self._store.of_claim(claim.uid):
             return machine.instance
         if self._store.token_is_spent(claim.uid):
             raise CloudError("insufficient_capacity", "this claim's one instance has been terminated")
-        behaviour = faults.ClassBehaviour.of(self._ready_class(claim))
+        if node_class is None:
+            message = f"KWOKNodeClass {claim.node_class_ref.name} is missing or not Ready"
+            raise CloudError("nodeclass_not_ready", message)
+        behaviour = faults.ClassBehaviour.of(node_class)
         if behaviour.launch_error:
             raise CloudError("failed", behaviour.launch_error, "SimulatedLaunchError")
 
@@ -97,13 +105,9 @@ class SimulatedCloud:
         if old and old.annotations.get(faults.SOLD_OUT) != (new.annotations.get(faults.SOLD_OUT) if new else None):
             self._short_until.clear()
 
-    def _ready_class(self, claim: NodeClaim) -> KWOKNodeClass:
-        node_class = self._view.get(KWOKNodeClass, claim.node_class_ref.name)
-        if node_class is None or node_class.deleting or not node_class.status.is_true(conditions.READY):
-            raise CloudError(
-                "nodeclass_not_ready", f"KWOKNodeClass {claim.node_class_ref.name} is missing or not Ready"
-            )
-        return node_class
+    async def _ready_class(self, name: str) -> KWOKNodeClass | None:
+        """A refusal costs the claim its life, so it rests on a live read."""
+        return _if_ready(self._view.get(KWOKNodeClass, name)) or _if_ready(await self._kube.get(KWOKNodeClass, name))
 
     def _cheapest_first(self, claim: NodeClaim) -> Iterator[tuple[InstanceType, Offering]]:
         rules = [(names.LABEL_ALIASES.get(each.key, each.key), each) for each in claim.spec.requirements]
@@ -116,11 +120,16 @@ class SimulatedCloud:
             for offering in instance_type.offerings
         ]
         # Equal offerings of one type go to a zone at random, as in a real cloud.
-        luck = random.Random(claim.uid).random
+        luck, pinned = random.Random(claim.uid).random, _pinned_labels(claim)
         for instance_type, offering in sorted(options, key=lambda each: (each[1].usd_per_hour, each[0].name, luck())):
-            labels = {**_pinned_labels(claim), **instance_type.node_labels(offering)}
+            labels = {**pinned, **instance_type.node_labels(offering)}
             if all(rule.allows(labels.get(key)) for key, rule in rules):
                 yield instance_type, offering
+
+
+def _if_ready(node_class: KWOKNodeClass | None) -> KWOKNodeClass | None:
+    ready = node_class and not node_class.deleting and node_class.status.is_true(conditions.READY)
+    return node_class if ready else None
 
 
 def _pinned_labels(claim: NodeClaim) -> dict[str, str]:

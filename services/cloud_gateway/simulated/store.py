@@ -38,7 +38,8 @@ class MachineStore:
             """PRAGMA journal_mode = WAL;
             PRAGMA synchronous = NORMAL;
             CREATE TABLE IF NOT EXISTS machines (claim_uid TEXT PRIMARY KEY, machine TEXT NOT NULL);
-            CREATE TABLE IF NOT EXISTS spent_tokens (claim_uid TEXT PRIMARY KEY, at REAL NOT NULL);"""
+            CREATE TABLE IF NOT EXISTS spent_tokens (claim_uid TEXT PRIMARY KEY, at REAL NOT NULL);
+            CREATE INDEX IF NOT EXISTS spent_tokens_by_age ON spent_tokens (at);"""
         )
         rows = self._database.execute("SELECT machine FROM machines")
         self._by_claim = {

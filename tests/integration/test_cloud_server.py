@@ -1,0 +1,62 @@
+"""cloud-gateway's server on real NATS, in front of a provider that misbehaves."""
+
+import asyncio
+from types import SimpleNamespace
+
+import msgspec
+import nats
+import pytest
+
+from services.cloud_gateway import server
+from shared.events.log import Writer
+from shared.model.karpenter import NodeClaim
+from shared.runtime.cloud import CloudClient, CloudError, HookResult
+from tests.support.manifests import node_pool
+
+
+async def labels_the_node(claim):
+    return HookResult("labels", passed=True, labels={"checked": claim.name})
+
+
+async def breaks(*_):
+    raise RuntimeError("out of order")
+
+
+async def hangs(*_):
+    await asyncio.Event().wait()
+
+
+async def is_throttled(*_):
+    raise CloudError("failed", "slow down", "Throttled")
+
+
+@pytest.fixture
+async def cloud(nats_url, monkeypatch):
+    monkeypatch.setattr(server, "_HOOK_SECONDS", 0.2)
+    hooks = {"hangs": hangs, "breaks": breaks, "labels": labels_the_node}
+    provider = SimpleNamespace(name="test", registration_hooks=hooks, instances=breaks, exists=is_throttled)
+    async with await nats.connect(nats_url) as bus:
+        serving = asyncio.create_task(server.CloudServer(provider, None, lambda: asyncio.sleep(0)).serve(bus))
+        await bus.flush()
+        yield CloudClient(bus, Writer("test", 1))
+        serving.cancel()
+
+
+async def test_a_hook_that_hangs_or_breaks_is_named_and_the_others_still_count(cloud):
+    spec = node_pool()["spec"]["template"]["spec"]
+    claim = msgspec.convert({"metadata": {"name": "claim"}, "spec": spec}, NodeClaim)
+    assert await cloud.call("hooks", claim, list[HookResult]) == [
+        HookResult("hangs", passed=False, error="TimeoutError"),
+        HookResult("breaks", passed=False, error="out of order"),
+        HookResult("labels", passed=True, labels={"checked": "claim"}),
+    ]
+
+
+async def test_errors_reach_the_caller_whole_and_the_server_goes_on(cloud):
+    with pytest.raises(CloudError, match="out of order"):
+        await cloud.instances()
+    with pytest.raises(CloudError, match="no operation 'reboot'"):
+        await cloud.call("reboot", None, bool)
+    with pytest.raises(CloudError, match="slow down") as raised:
+        await cloud.exists("kwok://any")
+    assert (raised.value.kind, raised.value.reason) == ("failed", "Throttled")

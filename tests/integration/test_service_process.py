@@ -1,0 +1,124 @@
+"""What an operator sees of a service's process: settings, logs, probes and exits."""
+
+import contextlib
+import json
+import os
+import socket
+import ssl
+import subprocess
+import sys
+
+import httpx
+import psutil
+import pytest
+
+from tests.support.processes import JOINER
+from tests.support.waiting import eventually
+
+TOKEN = "0123456789abcdef"
+_UNUSED_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # or each poll would load the CA bundle
+STUBBORN = """
+import asyncio, contextlib, logging
+from shared.runtime.service import run_service
+from shared.runtime.settings import Settings
+
+async def swallow_one_cancellation():
+    logging.getLogger("library").warning("two\\nlines")
+    with contextlib.suppress(asyncio.CancelledError):
+        await asyncio.Event().wait()
+    await asyncio.Event().wait()
+
+async def start(process):
+    process.spawn(swallow_one_cancellation())
+
+run_service("stubborn", Settings, start)
+"""
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+class Service:
+    def __init__(self, argv, env, output):
+        self.port, self._output = free_port(), output
+        ports = {"METRICS_PORT": str(self.port), "HEALTH_PROBE_PORT": str(self.port), "API_PORT": str(free_port())}
+        with output.open("w") as file:
+            self.process = subprocess.Popen(argv, env=os.environ | ports | env, stdout=file, stderr=file)
+
+    @property
+    def output(self):
+        return self._output.read_text()
+
+    def get(self, path):
+        with contextlib.suppress(httpx.TransportError):
+            return httpx.get(f"http://127.0.0.1:{self.port}{path}", trust_env=False, verify=_UNUSED_TLS).text
+
+    def stop(self):
+        self.process.terminate()
+        return self.process.wait(30)
+
+
+@pytest.fixture
+def start(database_url, nats_url, tmp_path):
+    started = []
+
+    def start(*argv, **env):
+        defaults = {"DATABASE_URL": database_url, "NATS_URL": nats_url, "API_TOKEN": TOKEN}
+        started.append(Service(argv, defaults | env, tmp_path / f"{len(started)}.log"))
+        return started[-1]
+
+    yield start
+    for service in started:
+        service.process.kill()
+        service.process.wait()
+
+
+def test_api_listens_on_loopback_and_is_ready_once_the_watcher_speaks(start, control_plane, kube):
+    api = start(JOINER, "run", "api")
+    eventually(lambda: api.get("/readyz") == "waiting for: a fresh view of the cluster\n")
+    assert api.get("/healthz") == "ok\n"
+    assert "joiner_view_fresh 0.0" in api.get("/metrics")
+    listening = [each.laddr.ip for each in psutil.Process(api.process.pid).net_connections() if each.status == "LISTEN"]
+    assert listening == ["127.0.0.1"] * 2
+
+    metadata = {"name": "logged", "labels": {"karpenter.sh/nodepool": "a"}}
+    kube.apply({"apiVersion": "v1", "kind": "Node", "metadata": metadata})
+    watchers = [
+        start(JOINER, "run", "watcher", KUBECONFIG=str(control_plane.kubeconfig), NODE_DEBUG_LOG=value)
+        for value in ("true", "")
+    ]
+    eventually(lambda: all(each.get("/readyz") == "ok\n" for each in (api, *watchers)))
+    eventually(lambda: "NODE logged" in watchers[0].output)
+    kube.delete("Node", "logged")
+    assert "NODE logged" not in watchers[1].output
+    assert sorted("joiner_leader 1.0" in each.get("/metrics") for each in watchers) == [False, True]
+    assert [each.stop() for each in (api, *watchers)] == [0, 0, 0]
+
+
+def test_logs_are_json_and_a_stubborn_task_cannot_keep_the_process(start):
+    service = start(sys.executable, "-c", STUBBORN)
+    eventually(lambda: "lines" in service.output)
+    assert service.stop() == 0
+    entries = [json.loads(line) for line in service.output.splitlines()]
+    assert [(each["level"], each["message"]) for each in entries] == [
+        ("INFO", "started"),
+        ("WARNING", "two\nlines"),
+        ("INFO", "stopped"),
+    ]
+    assert all(each["logger"] == "stubborn" and each["time"] for each in entries)
+
+
+def test_bad_settings_are_named_without_their_secrets(start, database_url):
+    bad = {"DATABASE_URL": "mysql://a:hunter2@b", "NATS_URL": "", "API_TOKEN": "hunter2", "LEASE_DURATION": "10"}
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        for env, expected in [
+            (bad, list(bad)),
+            ({"DATABASE_URL": f"{database_url}_missing"}, ["DATABASE_URL", "does not exist"]),
+            ({"METRICS_PORT": str(taken.getsockname()[1])}, ["cannot listen on 127.0.0.1"]),
+        ]:
+            service = start(JOINER, "run", "api", **env)
+            assert service.process.wait(60) == 1
+            assert all(words in service.output for words in expected), service.output
+            assert "hunter2" not in service.output and "Traceback" not in service.output

@@ -63,7 +63,7 @@ def main(command="--help", *arguments):
         lint()
     elif command == "test":
         os.chdir(ROOT)
-        become("pytest", "--numprocesses=2", *arguments)
+        become("pytest", "--numprocesses=2", "--dist=loadgroup", *arguments)
     else:
         become("joiner", command, *arguments)
 

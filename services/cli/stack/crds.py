@@ -20,7 +20,7 @@ async def ensure_crd(kube: Kube, manifest: dict[str, Any]) -> None:
     path = f"{CRDS}/{manifest['metadata']['name']}"
     while True:
         try:
-            if _is_established(json.loads(await kube.request("GET", path))):
+            if _is_established(json.loads(await kube.request("GET", path))) and await _is_served(kube, manifest):
                 return
         except KubeError as error:
             if error.status != HTTPStatus.NOT_FOUND:
@@ -35,6 +35,19 @@ async def _create(kube: Kube, manifest: dict[str, Any]) -> None:
     except KubeError as error:
         if error.status != HTTPStatus.CONFLICT:  # someone else was quicker
             raise
+
+
+async def _is_served(kube: Kube, manifest: dict[str, Any]) -> bool:
+    """The API server starts a kind's cache at the first request for it, and refuses watches until that is ready."""
+    spec = manifest["spec"]
+    path = f"/apis/{spec['group']}/{spec['versions'][0]['name']}/{spec['names']['plural']}"
+    try:
+        await kube.request("GET", path, query={"resourceVersion": 0}, wait_if_throttled=False)
+    except KubeError as error:
+        if error.status != HTTPStatus.TOO_MANY_REQUESTS:
+            raise
+        return False
+    return True
 
 
 def _is_established(crd: dict[str, Any]) -> bool:

@@ -47,11 +47,14 @@ def planned_claims(plan: Plan, claim_names: Sequence[str], snapshot: Snapshot, d
 
 
 def holds(plan: Plan, snapshot: Snapshot, state: State, now: datetime) -> Iterator[ev.Event]:
-    """Running nodes that pods were seated on. Disruption spares nodes in flight anyway."""
-    for node_name in plan.seated:
+    """Running nodes that pods were seated on. Disruption itself spares starting and, for pending pods, young ones."""
+    renew_by = now + HOLD_TIME * 0.6
+    for node_name, pods in plan.seated.items():
         machine = snapshot.machines.get(node_name)
-        known = machine and machine.claim.initialized and machine.name in state.claims
-        if machine and known and not machine.held(now + HOLD_TIME * 0.6):
+        if not (machine and machine.initialized_at and machine.name in state.claims) or machine.held(renew_by):
+            continue
+        young = renew_by < machine.initialized_at + HOLD_TIME
+        if not (young and all(snapshot.demand.pods[key].awaits_node for key in pods)):
             yield ev.ClaimHeld(machine.name, now + HOLD_TIME)
 
 

@@ -14,6 +14,7 @@ from shared.runtime.work_queue import Backoff
 
 _QUIET_SECONDS_PER_POD = 0.1
 _BINDING_QUIET_SECONDS, _BINDING_LONGEST_SECONDS = 1, 10
+_POOL_QUIET_SECONDS = 0.1  # pools that are applied together should compete for the pods
 _RETRY = Backoff()
 
 
@@ -74,7 +75,7 @@ class Triggers:
 
     def _on_pool(self, old: NodePool | None, new: NodePool | None) -> None:
         if new and not (old and old.status.conditions == new.status.conditions):
-            self._arrivals.add(new.uid)
+            self._wake(_POOL_QUIET_SECONDS)
 
     def _on_arrivals_over(self) -> None:
         self._arrivals_unplanned = True

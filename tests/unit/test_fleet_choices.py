@@ -9,6 +9,7 @@ import pytest
 from services.disruption.blockers import blocker_of
 from services.disruption.emptiness import Survey, choose
 from services.disruption.pod_activity import PodActivity
+from services.provisioner.proposals import holds
 from services.provisioner.snapshot import take_snapshot
 from shared.events import types as ev
 from shared.events.fleet import HOLD_TIME, fleet
@@ -19,6 +20,7 @@ from shared.model.karpenter import NodeClaim, NodePool
 from shared.model.pod_spec import Pod
 from shared.model.pods import PodRecord, record_of
 from shared.model.view import ClusterView
+from shared.planning.problem import Plan
 from tests.support import manifests
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
@@ -127,3 +129,11 @@ def test_the_dearest_empty_nodes_go_first_within_each_pools_budget():
     prices = {"a1": 1, "a2": 3, "a3": None, "a4": 2, "b1": 9, "c1": None}
     targets = tuple(ev.Target(name, name, name, name[0], price) for name, price in prices.items())
     assert [each.claim for each in choose(Survey(NOW, targets, {"a": 2, "b": 0, "c": 5}))] == ["a2", "a4", "c1"]
+
+
+@pytest.mark.parametrize(("age", "held"), [(timedelta(seconds=1), False), (HOLD_TIME / 2, True)])
+def test_a_node_is_held_for_a_pending_pod_once_its_youth_is_about_to_stop_protecting_it(age, held):
+    cluster = Cluster()
+    cluster.pod(node_name="", phase="Pending", unschedulable=True)
+    events = holds(Plan(seated={"one": (WEB.key,)}), cluster.snapshot(), cluster.state, NOW + age)
+    assert list(events) == [ev.ClaimHeld("one", NOW + age + HOLD_TIME)] * held

@@ -57,8 +57,8 @@ def world(monkeypatch):
 
 @pytest.mark.parametrize(
     ("pods", "gap", "passes"),
-    [(1, 0, [0.1]), (3, 0, [0.3]), (500, 0, [1]), (2, 5, [0.1, 5.1]), (150, 0.08, [10, 12.92])],
-    ids=["lone", "few", "burst", "far apart", "endless"],
+    [(1, 0, [0.1]), (3, 0, [0.3]), (500, 0, [1]), (2, 5, [0.1, 5.1]), (6, 0.5, [0.1, 3.5]), (150, 0.08, [10, 12.92])],
+    ids=["lone", "few", "burst", "far apart", "trickle", "endless"],
 )
 def test_a_batch_closes_after_a_quiet_time_that_grows_with_it(world, pods, gap, passes):
     for index in range(pods):

@@ -12,6 +12,8 @@ class Offering(Value, frozen=True, gc=False):
     capacity_type: str
     usd_per_hour: float
     labels: Labels | None = None  # any others that differ between a type's offerings
+    reservation: str = ""  # the ID of the capacity reservation that it draws on
+    reservation_slots: int = 0  # how many machines that holds in all
 
 
 class InstanceType(Value, frozen=True):

@@ -17,10 +17,11 @@ DO_NOT_SYNC_TAINTS = "karpenter.sh/do-not-sync-taints"
 
 RESERVED, SPOT, ON_DEMAND = CAPACITY_TYPES = ("reserved", "spot", "on-demand")
 
-# Deprecated labels, and the ones that replaced them.
+# Labels that only repeat another: deprecated ones, and the EBS driver's.
 LABEL_ALIASES = {
     "failure-domain.beta.kubernetes.io/zone": ZONE,
     "failure-domain.beta.kubernetes.io/region": REGION,
+    "topology.ebs.csi.aws.com/zone": ZONE,
     "beta.kubernetes.io/instance-type": INSTANCE_TYPE,
     "beta.kubernetes.io/arch": ARCH,
     "beta.kubernetes.io/os": OS,

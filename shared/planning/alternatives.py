@@ -8,30 +8,23 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from shared.model.quantities import Resources, total
 from shared.planning.blueprints import Blueprint
 from shared.planning.columns import Amounts, Columns, Mask
-from shared.planning.demand import Demand, as_matrix
+from shared.planning.rules import NodeRules
 
 MAX_LISTED_TYPES = 600
 _MOST_OFFERINGS_TRIED = 128
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Cargo:
-    """The pods of one new node, and an offering that is known to suit them."""
+    """What the pods of a new node ask of it, and an offering that is known to suit them."""
 
     blueprint: Blueprint
     offering: int
-    pods: tuple[tuple[Demand, int], ...]
-
-    @property
-    def cost(self) -> float:
-        return float(self.blueprint.pool.market.columns.cost[self.offering])
-
-    @property
-    def requests(self) -> Resources:
-        return total({name: amount * count for name, amount in each.requests.items()} for each, count in self.pods)
+    load: Amounts
+    rules: frozenset[NodeRules]
+    pinned: frozenset[str]  # labels that topology rules were planned on, so that the cloud may not vary them
 
 
 @dataclass(frozen=True)
@@ -53,10 +46,14 @@ def alternatives_for(cargo: Cargo) -> Alternatives:
 
 
 def _suitable(cargo: Cargo) -> Mask:
-    blueprint, pool = cargo.blueprint, cargo.blueprint.pool
-    suitable = pool.offerings & blueprint.holding(as_matrix([cargo.requests], pool.market.resources)[0])
-    for rules in dict.fromkeys(demand.rules for demand, _ in cargo.pods):
+    blueprint, columns = cargo.blueprint, cargo.blueprint.pool.market.columns
+    suitable = blueprint.pool.offerings & blueprint.holding(cargo.load)
+    for rules in cargo.rules:
         suitable &= blueprint.selected_by(rules)
+    for key in cargo.pinned & columns.keys:
+        suitable &= columns.label(key).codes == columns.label(key).codes[cargo.offering]
+    # A reservation's slots are counted, so only a claim that was given one may draw on it.
+    suitable &= np.arange(len(columns)) == cargo.offering if columns.reserved[cargo.offering] else ~columns.reserved
     return suitable
 
 

@@ -4,19 +4,21 @@ A pool may leave a label of its own open (`team In [a, b]`, `team Exists`). Each
 for is one blueprint, so that nothing later has to reason about open labels.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
+from itertools import islice, product
 
 import numpy as np
 
 from shared.model.meta import Labels
 from shared.model.selectors import Requirement, all_met, compares
-from shared.planning.columns import Amounts, Mask
+from shared.planning.board import Site
+from shared.planning.columns import Amounts, LabelColumn, Mask
 from shared.planning.market import Market
 from shared.planning.problem import PoolState
-from shared.planning.rules import NodeRules, Term, as_requirements, matchable_labels, unaliased
+from shared.planning.rules import UNNAMED, NodeRules, Term, as_requirements, matchable_labels, unaliased
 
-_UNNAMED = "(a new node)"  # no selector can list this, just as none can list the name that the node will get
+_MOST_BLUEPRINTS = 64  # for one term of one pod
 
 
 class Pool:
@@ -29,7 +31,7 @@ class Pool:
         self.name = pool.name
         self.weight = pool.spec.weight or 0
         self.taints = template.taints or ()
-        self.headroom = market.headroom(state)  # shrinks as nodes are planned
+        self.allocatable = market.allocatable(state.observed)  # by resource and offering
 
         catalog_keys = market.columns.keys
         pinned = (each for each in as_requirements(pool.node_labels) if each.key in catalog_keys)
@@ -40,10 +42,11 @@ class Pool:
             if each.min_values and each.min_values > self.min_values.get(each.key, 1):
                 self.min_values[each.key] = each.min_values
 
-        self._fixed = matchable_labels(_UNNAMED, pool.node_labels, starting=True)
+        self._fixed = matchable_labels(UNNAMED, pool.node_labels, starting=True)
         self._own = [each for each in self.requirements if each.key not in catalog_keys]
         self._open_keys = sorted({each.key for each in self._own} - self._fixed.keys())
         self._blueprints: dict[tuple[tuple[str, str], ...], Blueprint] = {}
+        self._found: dict[tuple[tuple[Term, ...], tuple[str, ...]], list[Blueprint]] = {}
 
     def unmet(self, term: Term = ()) -> list[Requirement]:
         """The requirements, of the term and the pool, that no choice of the pool's own labels can meet."""
@@ -51,14 +54,32 @@ class Pool:
         ours = (each for each in (*term, *self._own) if each.key not in self.market.columns.keys)
         return [each for each in ours if not each.allows(labels.get(each.key))]
 
-    def blueprints_for(self, rules: NodeRules) -> list["Blueprint"]:
-        found = []
-        for chosen in (self._choose(term) for term in rules.terms if not self.unmet(term)):
-            key = tuple(chosen.items())
-            if key not in self._blueprints:
-                self._blueprints[key] = Blueprint(self, chosen, self._fixed | chosen)
-            found.append(self._blueprints[key])
-        return found
+    def blueprints_for(self, rules: NodeRules, topology_keys: Collection[str] = ()) -> list["Blueprint"]:
+        """One for each term that can be met and, where an open label is a topology key, for each of its values."""
+        varied = tuple(key for key in self._open_keys if key in topology_keys)
+        if (rules.terms, varied) not in self._found:
+            choices = (choice for term in rules.terms if not self.unmet(term) for choice in self._vary(term, varied))
+            self._found[rules.terms, varied] = list(dict.fromkeys(map(self._blueprint, choices)))
+        return self._found[rules.terms, varied]
+
+    def blueprints_in_use(self, rules: NodeRules) -> list["Blueprint"]:
+        """Those for these rules, and all that were asked for before."""
+        return list(dict.fromkeys([*self.blueprints_for(rules), *self._blueprints.values()]))
+
+    def _blueprint(self, chosen: Labels) -> "Blueprint":
+        key = tuple(sorted(chosen.items()))
+        if key not in self._blueprints:
+            self._blueprints[key] = Blueprint(self, chosen, self._fixed | chosen)
+        return self._blueprints[key]
+
+    def _vary(self, term: Term, keys: Sequence[str]) -> Iterator[Labels]:
+        chosen, options = self._choose(term), []
+        for key in keys:
+            both = [each for each in (*self._own, *term) if each.key == key]
+            listed = dict.fromkeys(value for each in both if each.operator == "In" for value in each.values)
+            options.append([{key: value} for value in listed if all(each.allows(value) for each in both)] or [{}])
+        for labels in islice(product(*options), _MOST_BLUEPRINTS):
+            yield chosen | {key: value for label in labels for key, value in label.items()}
 
     def _choose(self, term: Term) -> Labels:
         """Where the term cannot be met, the pool's own choice stands, so that `unmet` blames the term."""
@@ -78,31 +99,59 @@ class Blueprint:
         self.chosen_labels = chosen_labels
         self._labels = labels
         self._columns = pool.market.columns
-        self._selected: dict[tuple[Term, ...], Mask] = {}
+        self._matching: dict[tuple[Term, ...], Mask] = {}
+        self._sites: dict[int, Site] = {}
         self._nothing = np.zeros(len(self._columns), np.bool_)
 
-    def selected_by(self, rules: NodeRules) -> Mask:
+    def matching(self, rules: NodeRules) -> Mask:
         """The offerings whose nodes would match the selector and node affinity."""
-        if rules.terms not in self._selected:
-            selected = self._nothing
+        if rules.terms not in self._matching:
+            matching = self._nothing
             for term in rules.terms:
                 if all_met((each for each in term if each.key not in self._columns.keys), self._labels):
-                    selected = selected | self._columns.meeting(term)
-            self._selected[rules.terms] = selected
-        return self._selected[rules.terms]
+                    matching = matching | self._columns.meeting(term)
+            self._matching[rules.terms] = matching
+        return self._matching[rules.terms]
+
+    def selected_by(self, rules: NodeRules) -> Mask:
+        """Those that match, and whose daemons suit the pod too."""
+        selected = self.matching(rules)
+        if rules.beside_daemons:
+            selected = selected & self._daemons[sorted(rules.beside_daemons)].any(axis=0)
+        if rules.apart_from_daemons:
+            selected = selected & ~self._daemons[sorted(rules.apart_from_daemons)].any(axis=0)
+        return selected
 
     @cached_property
     def room(self) -> Amounts:
         """What is left for pods beside the daemons, by resource and offering."""
-        market = self.pool.market
-        room = market.allocatable.copy()
-        for rules, requests in zip(market.daemon_rules, market.daemon_requests, strict=True):
-            if not rules.untolerated(self.pool.taints):
-                room -= requests[:, None] * self.selected_by(rules)
-        return room
+        return np.asarray(self.pool.allocatable - self.pool.market.daemon_requests.T @ self._daemons)
 
     def holding(self, load: Amounts) -> Mask:
         return np.asarray((self.room >= load[:, None]).all(axis=0))
+
+    def label(self, key: str) -> LabelColumn:
+        """By offering."""
+        if key in self._columns.keys:
+            return self._columns.label(key)
+        value = self._labels.get(key)
+        return LabelColumn((None, value), np.full(len(self._columns), value is not None, np.intp))
+
+    def site(self, offering: int) -> Site:
+        if offering not in self._sites:
+            columns, daemons = self._columns, np.flatnonzero(self._daemons[:, offering]).tolist()
+            own = columns.types[columns.type_of[offering]].node_labels(columns.offerings[offering])
+            feeds = tuple(tally for daemon in daemons for tally in self.pool.market.daemon_feeds[daemon])
+            amounts = self.pool.allocatable[:, offering], self.room[:, offering]
+            self._sites[offering] = Site({**self._labels, **own}, self.pool.taints, *amounts, feeds)
+        return self._sites[offering]
+
+    @cached_property
+    def _daemons(self) -> Mask:
+        """Whether each daemon would run on each offering."""
+        daemons = self.pool.market.daemon_rules
+        runs = [self._nothing if rules.untolerated(self.pool.taints) else self.matching(rules) for rules in daemons]
+        return np.array(runs, np.bool_).reshape(len(daemons), len(self._columns))
 
 
 def _values_meeting(requirements: Sequence[Requirement]) -> Iterator[str | None]:

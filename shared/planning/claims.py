@@ -1,7 +1,7 @@
-"""Turns packed nodes into claims."""
+"""Turns purchases into claims."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator
 
 import msgspec
 import numpy as np
@@ -12,35 +12,53 @@ from shared.model.selectors import Requirement
 from shared.planning.alternatives import MAX_LISTED_TYPES, Alternatives, Cargo, alternatives_for
 from shared.planning.blueprints import Blueprint
 from shared.planning.columns import Amounts, Columns, Indices, Mask
-from shared.planning.packing import PackedNode
+from shared.planning.draft import Draft, Purchase
 from shared.planning.problem import NewNode
 from shared.planning.rules import as_requirements
 
 
-def claims_for(packed: Sequence[tuple[PackedNode, Sequence[str]]]) -> tuple[NewNode, ...]:
-    """A claim for each node and its pods. The pools' headroom must already be net of the nodes' charges."""
-    node_counts = Counter(node.cargo.blueprint.pool for node, _ in packed)
-    built: dict[tuple[Cargo, tuple[int, ...]], NewNode] = {}
-    claims = []
-    for node, pods in packed:
-        pool, key = node.cargo.blueprint.pool, (node.cargo, node.essential)
-        if key not in built:
-            # What is left of a limit is shared out for larger types. One share is kept for pods that come meanwhile.
-            built[key] = _claim(node, node.charge + np.floor(pool.headroom / (node_counts[pool] + 1)))
-        claims.append(msgspec.structs.replace(built[key], pods=tuple(sorted(pods))))
-    return tuple(claims)
+def claims_for(draft: Draft) -> tuple[NewNode, ...]:
+    """Nodes that are alike share one list of alternatives, made for the fullest of them."""
+    alike: defaultdict[Hashable, list[int]] = defaultdict(list)
+    for node, bought in draft.purchases.items():
+        rules = frozenset(each.rules for each in draft.guests[node])
+        pinned = bought.pinned.union(*(each.keys for each in draft.guests[node]))
+        own = None if bought.keeps_slack else draft.load(node).tobytes()
+        alike[
+            bought.blueprint, bought.offering, bought.essential, bought.min_values_relaxed, own, rules, pinned
+        ].append(node)
+
+    node_counts = Counter(each.blueprint.pool for each in draft.purchases.values())
+    claims = {}
+    for (*_, rules, pinned), nodes in alike.items():  # type: ignore[misc]
+        bought = draft.purchases[nodes[0]]
+        pool = bought.blueprint.pool
+        load = np.max([draft.load(node) for node in nodes], axis=0)
+        # What is left of a limit is shared out for larger types. One share is kept for pods that come meanwhile.
+        allowance = bought.charge + np.floor(draft.budget.headroom[pool.name] / (node_counts[pool] + 1))
+        claim = _claim(bought, Cargo(bought.blueprint, bought.offering, load, rules, pinned), allowance)
+        for node in nodes:
+            guests = draft.guests[node].items()
+            own_requests = ({name: amount * count for name, amount in each.requests.items()} for each, count in guests)
+            requests, pods = total([claim.requests, *own_requests]), tuple(sorted(draft.pods[node]))
+            claims[node] = msgspec.structs.replace(claim, pods=pods, requests=requests)
+    return tuple(claims[node] for node in sorted(claims))
 
 
-def _claim(node: PackedNode, allowance: Amounts) -> NewNode:
-    blueprint = node.cargo.blueprint
+def _claim(bought: Purchase, cargo: Cargo, allowance: Amounts) -> NewNode:
+    """With no pods yet, and only the daemons' requests."""
+    blueprint = cargo.blueprint
     pool, columns = blueprint.pool, blueprint.pool.market.columns
-    alternatives = alternatives_for(node.cargo)
-    types = _listed_types(node, alternatives, allowance)
+    alternatives = alternatives_for(cargo)
+    types = _listed_types(bought, alternatives, allowance)
     listed = alternatives.offerings & np.isin(columns.type_of, types)
 
-    expected = int(listed.argmax())
+    cheapest = int(listed.argmax())
+    expected = cargo.offering if columns.cost[cargo.offering] == columns.cost[cheapest] else cheapest
     instance_type, offering = columns.types[columns.type_of[expected]], columns.offerings[expected]
     claim_labels = {**pool.state.pool.node_labels, **blueprint.chosen_labels}
+    corrected = dict(zip(pool.market.resources, pool.allocatable[:, expected].astype(int).tolist(), strict=True))
+    requirements = _requirements(blueprint, alternatives, types, listed)
     return NewNode(
         nodepool=pool.name,
         instance_type=instance_type.name,
@@ -48,27 +66,30 @@ def _claim(node: PackedNode, allowance: Amounts) -> NewNode:
         capacity_type=offering.capacity_type,
         usd_per_hour=offering.usd_per_hour,
         pods=(),
-        requests=total([node.cargo.requests, _least_overhead(blueprint, listed)]),
-        requirements=_requirements(blueprint, alternatives, types, listed),
+        requests=_least_overhead(blueprint, listed),
+        requirements=_relaxed(requirements, blueprint, listed) if bought.min_values_relaxed else requirements,
         claim_labels=claim_labels,
         node_labels={**instance_type.node_labels(offering), **claim_labels},
-        allocatable=instance_type.allocatable,
+        allocatable={name: corrected.get(name, amount) for name, amount in instance_type.allocatable.items()},
         ceiling=_ceiling(columns, types),
+        reservation=offering.reservation,
+        min_values_relaxed=bought.min_values_relaxed,
     )
 
 
-def _listed_types(node: PackedNode, alternatives: Alternatives, allowance: Amounts) -> Indices:
-    market = node.cargo.blueprint.pool.market
-    columns, packed_for = market.columns, node.cargo.offering
+def _listed_types(bought: Purchase, alternatives: Alternatives, allowance: Amounts) -> Indices:
+    market, planned = bought.blueprint.pool.market, bought.offering
+    columns = market.columns
     allowed = market.types_within(allowance)
-    if not columns.special[columns.type_of[packed_for]]:
-        # The cloud goes by price alone, and would take special hardware that is not really cheaper.
-        undercutting = alternatives.offerings & (columns.usd_per_hour <= columns.usd_per_hour[packed_for])
-        allowed &= ~(columns.special & columns.types_of(undercutting))
+    undercutting = columns.types_of(alternatives.offerings & (columns.usd_per_hour <= columns.usd_per_hour[planned]))
+    if bought.keeps_slack:  # the cloud would take a cheaper type that holds these very pods, and no others
+        allowed &= ~undercutting | columns.types_of(bought.blueprint.holding(bought.blueprint.room[:, planned]))
+    if not columns.special[columns.type_of[planned]]:  # it would also take special hardware that is not really cheaper
+        allowed &= ~(columns.special & undercutting)
     types = columns.cheapest_types(alternatives.offerings)
-    essential = np.isin(types, node.essential)
+    essential = np.isin(types, bought.essential)
     optional = allowed[types] & ~essential
-    return types[essential | (optional & (np.cumsum(optional) <= MAX_LISTED_TYPES - len(node.essential)))]
+    return types[essential | (optional & (np.cumsum(optional) <= MAX_LISTED_TYPES - len(bought.essential)))]
 
 
 def _requirements(
@@ -88,10 +109,20 @@ def _requirements(
     return tuple(sorted(requirements, key=lambda each: each.key))
 
 
+def _relaxed(requirements: tuple[Requirement, ...], blueprint: Blueprint, listed: Mask) -> tuple[Requirement, ...]:
+    """With each `minValues` lowered to what the listed offerings have."""
+
+    def lowered(each: Requirement) -> Requirement:
+        offered = len(set(blueprint.label(each.key).values_among(listed)) - {None})
+        return msgspec.structs.replace(each, min_values=min(each.min_values or 0, offered) or None)
+
+    return tuple(lowered(each) if each.min_values else each for each in requirements)
+
+
 def _place_requirements(columns: Columns, alternatives: Alternatives, listed: Mask) -> Iterator[Requirement]:
     for key, allowed in alternatives.places.items():
         label = columns.label(key)
-        offered = [label.values[code] for code in np.flatnonzero(np.bincount(label.codes[listed]))]
+        offered = label.values_among(listed)
         if None not in offered:
             yield Requirement(key, "In", tuple(sorted(value for value in offered if value is not None)))
         elif barred := [value for value, ok in zip(label.values, allowed, strict=True) if value is not None and not ok]:
@@ -100,9 +131,9 @@ def _place_requirements(columns: Columns, alternatives: Alternatives, listed: Ma
 
 def _least_overhead(blueprint: Blueprint, listed: Mask) -> Resources:
     """The least, because the cloud would pass over a listed type that is smaller than the claim's requests."""
-    market = blueprint.pool.market
-    overhead = (market.allocatable - blueprint.room).compress(listed, axis=1).min(axis=1)
-    return {name: int(amount) for name, amount in zip(market.resources, overhead, strict=True) if amount}
+    pool = blueprint.pool
+    overhead = (pool.allocatable - blueprint.room).compress(listed, axis=1).min(axis=1)
+    return {name: int(amount) for name, amount in zip(pool.market.resources, overhead, strict=True) if amount}
 
 
 def _ceiling(columns: Columns, types: Indices) -> Resources:

@@ -1,12 +1,12 @@
 """A catalog as NumPy columns, with one entry for each offering. The cheapest offering comes first."""
 
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from shared.model import names
 from shared.model.catalog import Catalog, InstanceType, OfferingKey
@@ -22,10 +22,35 @@ _ORDINARY_RESOURCES = {"cpu", "memory", "pods", "ephemeral-storage"}
 _LEAST_PRICE = 1e-6  # keeps value for money finite on free offerings
 
 
+def as_matrix(rows: Sequence[Mapping[str, float]], resources: Sequence[str]) -> Amounts:
+    amounts = [[row.get(name, 0) for name in resources] for row in rows]
+    return np.array(amounts, np.float64).reshape(len(rows), len(resources))
+
+
+def sums_by(codes: ArrayLike, amounts: ArrayLike, length: int = 0) -> Amounts:
+    return np.bincount(np.asarray(codes, np.intp), np.asarray(amounts, np.float64), length).astype(
+        np.float64, copy=False
+    )
+
+
 @dataclass(frozen=True)
 class LabelColumn:
-    values: tuple[str | None, ...]  # None stands for offerings without the label
-    codes: Indices  # each offering's place in `values`
+    values: tuple[str | None, ...]  # None stands for those without the label
+    codes: Indices  # each one's place in `values`
+
+    @classmethod
+    def of(cls, found: Sequence[str | None], before: "LabelColumn | None" = None) -> "LabelColumn":
+        """Code 0 is always None. `before` is a column to continue."""
+        values = tuple(dict.fromkeys((*(before.values if before else (None,)), *found)))
+        codes = {value: code for code, value in enumerate(values)}
+        added = np.array([codes[value] for value in found], np.intp)
+        return cls(values, np.concatenate([before.codes, added]) if before else added)
+
+    def meeting(self, requirement: Requirement) -> Mask:
+        return np.array([requirement.allows(value) for value in self.values], np.bool_)[self.codes]
+
+    def values_among(self, chosen: Mask) -> list[str | None]:
+        return [self.values[code] for code in np.flatnonzero(np.bincount(self.codes[chosen])).tolist()]
 
 
 class Columns:
@@ -43,6 +68,9 @@ class Columns:
         self.usd_per_hour: Amounts = usd_per_hour[order]
         self.cost: Amounts = cost[order]  # what offerings are ranked by
         self.type_names = np.array([each.name for each in types], object)
+
+        self.reservations = {index: each for index, each in enumerate(self.offerings) if each.reservation}
+        self.reserved: Mask = np.array([each.capacity_type == names.RESERVED for each in self.offerings], np.bool_)
 
         self.resources = sorted({name for each in types for name in each.capacity})
         own_keys = {key for offering in self.offerings for key in offering.labels or ()}
@@ -103,12 +131,10 @@ class Columns:
             found = [offering.capacity_type for offering in self.offerings]
         elif key in self.offering_keys:
             found = [(each.labels or {}).get(key, value) for each, value in zip(self.offerings, found, strict=True)]
-        codes = {value: code for code, value in enumerate(dict.fromkeys(found))}
-        return LabelColumn(tuple(codes), np.array([codes[value] for value in found], np.intp))
+        return LabelColumn.of(found)
 
     def _allowed_by(self, requirement: Requirement) -> Mask:
-        column = self.label(requirement.key)
-        return np.array([requirement.allows(value) for value in column.values], np.bool_)[column.codes]
+        return self.label(requirement.key).meeting(requirement)
 
     def _amounts_of(self, field: str, resource: str) -> Amounts:
         return np.array([getattr(each, field).get(resource, 0) for each in self.types], np.float64)

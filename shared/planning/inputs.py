@@ -1,7 +1,7 @@
 """Builds the planner's inputs from cluster objects, the same way for a live cluster and for manifests."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 
 import msgspec
 
@@ -10,7 +10,7 @@ from shared.model.pod_spec import PodSpec
 from shared.model.pods import PodRecord, PodShape, shape_of
 from shared.model.quantities import Resources, peak, total
 from shared.model.taints import Toleration
-from shared.planning.problem import Daemon, ExistingNode, PodGroup
+from shared.planning.problem import Daemon, ExistingNode, PodGroup, VolumeNeeds
 
 # The DaemonSet controller adds these to every pod that it makes.
 _DAEMON_TOLERATIONS = tuple(
@@ -19,15 +19,22 @@ _DAEMON_TOLERATIONS = tuple(
 )
 
 
-def group_pods(pods: Iterable[PodRecord]) -> tuple[PodGroup, ...]:
+_NO_VOLUMES = VolumeNeeds()
+
+
+def group_pods(
+    pods: Iterable[PodRecord],
+    volumes_of: Callable[[PodRecord], VolumeNeeds] = lambda _: VolumeNeeds(error="its volume claims are unknown"),
+) -> tuple[PodGroup, ...]:
     """The order of the result does not depend on the order of the pods."""
-    alike: defaultdict[tuple[str, tuple[str, ...]], list[PodRecord]] = defaultdict(list)
+    alike: defaultdict[tuple[str, VolumeNeeds], list[PodRecord]] = defaultdict(list)
     for pod in pods:
-        alike[pod.shape.fingerprint, pod.volume_claims].append(pod)
-    return tuple(
-        PodGroup(members[0].shape, tuple(sorted(pod.key for pod in members)), volume_claims)
-        for (_, volume_claims), members in sorted(alike.items())
+        alike[pod.shape.fingerprint, volumes_of(pod) if pod.volume_claims else _NO_VOLUMES].append(pod)
+    groups = (
+        PodGroup(members[0].shape, tuple(sorted(pod.key for pod in members)), volumes)
+        for (_, volumes), members in alike.items()
     )
+    return tuple(sorted(groups, key=lambda group: (group.shape.fingerprint, group.pods)))
 
 
 def daemon_key(pod: PodRecord) -> str:
@@ -56,6 +63,7 @@ def with_residents(node: ExistingNode, pods: Collection[PodRecord], shapes: dict
     return msgspec.structs.replace(
         node,
         residents=dict(Counter(pod.shape.fingerprint for pod in present if pod.active)),
+        terminating=dict(Counter(pod.shape.fingerprint for pod in present if not pod.active)),
         requested=total(pod.shape.requests for pod in present),
         daemons=tuple(sorted({daemon_key(pod) for pod in present if pod.daemon})),
     )

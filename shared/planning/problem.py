@@ -1,11 +1,13 @@
 """What the planner is asked, and what it answers. A `Problem` and its catalog are all that a replay needs."""
 
+from typing import Literal
+
 from shared.model.catalog import OfferingKey
 from shared.model.karpenter import NodePool
 from shared.model.meta import Labels, Value
 from shared.model.pods import PodShape
 from shared.model.quantities import Resources
-from shared.model.selectors import Requirement
+from shared.model.selectors import NodeSelector, Requirement
 from shared.model.taints import Taint
 
 
@@ -13,6 +15,8 @@ class PoolState(Value, frozen=True):
     pool: NodePool
     usage: Resources = {}  # what counts against its limits already, `nodes` included
     unusable: str = ""  # why it cannot launch, if it cannot
+    troubled: bool = False  # its launches have failed lately, so every other pool is tried first
+    observed: dict[str, Resources] = {}  # the allocatable that real nodes turned out to have, by instance type
 
 
 class Daemon(Value, frozen=True):
@@ -28,10 +32,23 @@ class ExistingNode(Value, frozen=True):
     allocatable: Resources
     taints: tuple[Taint, ...] = ()  # without those that a starting node will shed
     residents: dict[str, int] = {}  # pods on it, daemons included, counted by the fingerprint of their shape
+    terminating: dict[str, int] = {}  # likewise, those on their way out: affinity and ports still see them
     requested: Resources = {}  # by all that holds room on it, terminating pods too
     daemons: tuple[str, ...] = ()  # keys of the DaemonSets whose pod is there already
+    volumes: dict[str, tuple[str, ...]] = {}  # those that its pods use, by CSI driver
+    attach_limits: dict[str, int] | None = None  # by CSI driver; None until it has reported them
     in_flight: bool = False
+    doubtful: bool = False  # its launch keeps failing, so it is used only for pods that no other pool can take
     promised: dict[str, int] = {}  # the pods that it was launched for, by fingerprint
+
+
+class VolumeNeeds(Value, frozen=True):
+    """What the volume claims of one pod ask of its node."""
+
+    reach: tuple[NodeSelector, ...] = ()  # where they can be attached; all must hold
+    own: tuple[tuple[str, int], ...] = ()  # CSI driver, and how many of its volumes no other pod uses
+    shared: tuple[tuple[str, str], ...] = ()  # CSI driver and volume, for those that another pod uses too
+    error: str = ""  # why no node would help
 
 
 class PodGroup(Value, frozen=True):
@@ -39,7 +56,7 @@ class PodGroup(Value, frozen=True):
 
     shape: PodShape
     pods: tuple[str, ...]  # namespace/name
-    volume_claims: tuple[str, ...] = ()
+    volumes: VolumeNeeds = VolumeNeeds()
 
 
 class Problem(Value, frozen=True):
@@ -49,6 +66,12 @@ class Problem(Value, frozen=True):
     nodes: tuple[ExistingNode, ...] = ()
     resident_shapes: dict[str, PodShape] = {}  # by fingerprint
     sold_out: tuple[OfferingKey, ...] = ()
+    reservations_used: dict[str, int] = {}  # claims, by reservation
+    namespaces: dict[str, Labels] = {}  # their labels
+    # By CSI driver and instance type, for nodes that have not reported theirs. The type "" stands for all others.
+    attach_limits: dict[str, dict[str, int]] = {}
+    preference_policy: Literal["Respect", "Ignore"] = "Respect"
+    min_values_policy: Literal["Strict", "BestEffort"] = "Strict"
 
 
 class NewNode(Value, frozen=True):
@@ -66,6 +89,8 @@ class NewNode(Value, frozen=True):
     node_labels: Labels  # all that the node is expected to have
     allocatable: Resources
     ceiling: Resources  # the largest capacity among the listed types: what limits are charged until the launch
+    reservation: str = ""
+    min_values_relaxed: bool = False
 
 
 class Refusal(Value, frozen=True):
@@ -93,6 +118,7 @@ class Plan(Value, frozen=True):
     nodes: tuple[NewNode, ...] = ()
     seated: dict[str, tuple[str, ...]] = {}  # pods that fit existing nodes, by node
     unschedulable: tuple[Unschedulable, ...] = ()
+    floor_usd_per_hour: float = 0  # of the new nodes' pods, if pods and nodes could be cut at will and no rule held
 
     @property
     def usd_per_hour(self) -> float:

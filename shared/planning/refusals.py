@@ -1,20 +1,35 @@
 """Says why a pool cannot take a pod. Rules are applied in turn, and the one that leaves no offering is the cause."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 import numpy as np
 
 from shared.model.quantities import format_amount, parse_resources
 from shared.model.selectors import Requirement
 from shared.planning.blueprints import Blueprint, Pool
-from shared.planning.columns import Columns, Mask
-from shared.planning.demand import Demand, as_matrix
-from shared.planning.problem import PoolState, Refusal
-from shared.planning.rules import Term
+from shared.planning.columns import Amounts, Columns, Mask
+from shared.planning.demand import ATTACHMENTS, Demand
+from shared.planning.draft import Draft
+from shared.planning.obstacles import obstacle
+from shared.planning.problem import PodGroup, PoolState, Refusal
+from shared.planning.rules import NodeRules, Term
 
 NO_NODEPOOL = Refusal("no_nodepool", "there is no NodePool to launch a node from; create one")
 
+_VOLUMES = "volume_topology"
 _MOST_VALUES_SHOWN = 6
+
+
+def pod_refusal(group: PodGroup) -> Refusal | None:
+    """Why no node at all would help, if so."""
+    if group.volumes.error:
+        return Refusal("volume", group.volumes.error)
+    if group.shape.claims_devices:
+        return Refusal(
+            "unsupported_device_claim", "the pod has a resource claim for devices, which Joiner cannot plan for"
+        )
+    return None
 
 
 def pool_refusal(state: PoolState) -> Refusal | None:
@@ -29,8 +44,8 @@ def pool_refusal(state: PoolState) -> Refusal | None:
     return None
 
 
-def explain(demand: Demand, pool: Pool) -> Refusal:
-    """For pods that packing has left over."""
+def explain(demand: Demand, pool: Pool, draft: Draft) -> Refusal:
+    """For pods that are left over."""
     columns = pool.market.columns
 
     def outright(code: str, message: str) -> Refusal:
@@ -45,24 +60,41 @@ def explain(demand: Demand, pool: Pool) -> Refusal:
         return outright("pool_requirements", f"no offering meets its requirement {culprits}")
     if taint := demand.rules.untolerated(pool.taints):
         return outright("taint", f"the pod does not tolerate its taint {taint}")
+    if not demand.own_rules.terms:
+        return outright("node_selector", "the pod's node selector and required node affinity can match no node")
     if not demand.rules.terms:
-        return outright("node_selector", "the pod's required node affinity has only empty terms, which match no node")
-    if blueprints := pool.blueprints_for(demand.rules):
-        return max((_sieve(demand, each) for each in blueprints), key=lambda each: each[0])[1]
-    needs = " or ".join(dict.fromkeys(_describe(pool.unmet(term)[0]) for term in demand.rules.terms))
-    return outright("node_selector", f"the pod requires {needs}, which its new nodes would not meet")
+        return outright(_VOLUMES, "the pod's volumes and its node selector have no node in common")
+    if blueprints := pool.blueprints_for(demand.rules, demand.keys):
+        return max((_sieve(demand, each, draft) for each in blueprints), key=lambda each: each[0])[1]
+    code, who, rules = _VOLUMES, "the pod's volumes require", demand.rules
+    if not pool.blueprints_for(demand.own_rules):
+        code, who, rules = "node_selector", "the pod requires", demand.own_rules
+    needs = " or ".join(dict.fromkeys(_describe(pool.unmet(term)[0]) for term in rules.terms))
+    return outright(code, f"{who} {needs}, which its new nodes would not meet")
 
 
-def _sieve(demand: Demand, blueprint: Blueprint) -> tuple[int, Refusal]:
+def _sieve(demand: Demand, blueprint: Blueprint, draft: Draft) -> tuple[int, Refusal]:
     """How many rules some offering passed, and the refusal."""
     pool, market = blueprint.pool, blueprint.pool.market
-    columns = market.columns
+    columns, headroom = market.columns, draft.budget.headroom[pool.name]
+    on_sale = market.on_sale.copy()
+    for offering, each in columns.reservations.items():
+        on_sale[offering] &= draft.budget.slots[each.reservation] > 0
     rules = (
         ("pool_requirements", pool.offerings, None),
-        ("node_selector", blueprint.selected_by(demand.rules), _none_selected),
-        ("resources", blueprint.holding(as_matrix([demand.requests], market.resources)[0]), _none_large_enough),
-        ("sold_out", market.on_sale, _all_sold_out),
-        ("limits", market.types_within(pool.headroom)[columns.type_of], _over_limit),
+        (
+            "node_selector",
+            blueprint.matching(demand.own_rules),
+            partial(_none_selected, "the pod requires", demand.own_rules),
+        ),
+        (
+            _VOLUMES,
+            blueprint.matching(demand.rules),
+            partial(_none_selected, "the pod's volumes require", demand.rules),
+        ),
+        ("resources", blueprint.holding(demand.alone), _none_large_enough),
+        ("sold_out", on_sale, _all_sold_out),
+        ("limits", market.types_within(headroom)[columns.type_of], partial(_over_limit, headroom)),
     )
     left = np.ones(len(columns), np.bool_)
     removed = {}
@@ -72,26 +104,35 @@ def _sieve(demand: Demand, blueprint: Blueprint) -> tuple[int, Refusal]:
         if describe and not (left & passing).any():
             return passed, Refusal(code, describe(demand, blueprint, left), pool.name, removed)
         left &= passing
+    suiting = left & blueprint.selected_by(demand.rules)
+    if found := obstacle(demand, blueprint, suiting if suiting.any() else left, draft.board):
+        return len(rules), Refusal(*found, pool.name, removed | {found[0]: int(left.sum())})
+    if not pool.min_values:
+        message = "no offering meets all of the pod's rules about other pods at once"
+        return len(rules), Refusal("topology", message, pool.name, removed | {"topology": int(left.sum())})
     wanted = ", ".join(f"{count} for {key}" for key, count in pool.min_values.items())
     message = f"the offerings that suit the pod are too few for its minValues ({wanted})"
-    return len(rules), Refusal("min_values", message, pool.name, removed | {"min_values": int(left.sum())})
+    return len(rules) + 1, Refusal("min_values", message, pool.name, removed | {"min_values": int(left.sum())})
 
 
-def _none_selected(demand: Demand, blueprint: Blueprint, left: Mask) -> str:
+def _none_selected(who: str, rules: NodeRules, demand: Demand, blueprint: Blueprint, left: Mask) -> str:
     pool = blueprint.pool
-    terms = (term for term in demand.rules.terms if not pool.unmet(term))
+    terms = (term for term in rules.terms if not pool.unmet(term))
     needs = " or ".join(dict.fromkeys(_culprits(term, left, pool.market.columns) for term in terms))
-    return f"the pod requires {needs}, which none of its offerings meets"
+    return f"{who} {needs}, which none of its offerings meets"
 
 
 def _none_large_enough(demand: Demand, blueprint: Blueprint, left: Mask) -> str:
     market = blueprint.pool.market
     most_room = blueprint.room[:, left].max(axis=1)
-    most_allocatable = market.allocatable[:, left].max(axis=1)
-    for name, room, allocatable in zip(market.resources, most_room, most_allocatable, strict=True):
-        asked = demand.requests.get(name, 0)
-        if room >= asked:
+    most_allocatable = blueprint.pool.allocatable[:, left].max(axis=1)
+    for name, room, allocatable, amount in zip(
+        market.resources, most_room, most_allocatable, demand.alone, strict=True
+    ):
+        if room >= (asked := int(amount)):
             continue
+        if name.startswith(ATTACHMENTS):
+            return f"the pod needs {asked} {name}, and no instance type that it could use allows more than {int(room)}"
         if room < 0 and (allocatable or not asked):
             return f"the DaemonSets alone request more {name} than any instance type that the pod could use has"
         needs = f"the pod requests {format_amount(name, asked)} {name}"
@@ -109,14 +150,14 @@ def _all_sold_out(demand: Demand, blueprint: Blueprint, left: Mask) -> str:
     return "every offering that suits the pod is sold out just now; more types, zones or capacity types would help"
 
 
-def _over_limit(demand: Demand, blueprint: Blueprint, left: Mask) -> str:
+def _over_limit(headroom: Amounts, demand: Demand, blueprint: Blueprint, left: Mask) -> str:
     pool, market = blueprint.pool, blueprint.pool.market
-    over = market.capacity[market.columns.types_of(left)] > pool.headroom
+    over = market.capacity[market.columns.types_of(left)] > headroom
     binding = np.asarray(over.all(axis=0) if over.all(axis=0).any() else over.any(axis=0))
     limits = parse_resources(pool.state.pool.spec.limits)
     named = ", ".join(
-        f"{name}: {format_amount(name, max(int(headroom), 0))} of {format_amount(name, limits[name])} left"
-        for name, headroom, binds in zip(market.limited, pool.headroom, binding, strict=True)
+        f"{name}: {format_amount(name, int(spare))} of {format_amount(name, limits[name])} left"
+        for name, spare, binds in zip(market.limited, headroom, binding, strict=True)
         if binds
     )
     return f"any node that suits the pod would exceed its limits ({named})"

@@ -1,99 +1,101 @@
 """Finds room on the nodes that run already or are on their way."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import partial
 
-import msgspec
 import numpy as np
 
-from shared.model.meta import Labels
-from shared.planning.columns import Amounts
-from shared.planning.demand import as_matrix
-from shared.planning.problem import Daemon, ExistingNode, PodGroup
-from shared.planning.rules import NodeRules, matchable_labels, rules_of
+from shared.model import names
+from shared.planning.board import Board, NodeColumns
+from shared.planning.columns import Amounts, as_matrix, sums_by
+from shared.planning.demand import ATTACHMENTS, Demand
+from shared.planning.placement import Assignment, Style, place, place_all
+from shared.planning.problem import ExistingNode, Problem
+from shared.planning.rules import matchable_labels, rules_of
+from shared.planning.topology import Tally, Topology
+
+NO_LIMIT = 2.0**40
 
 
-def seat(
-    groups: Sequence[PodGroup], nodes: Sequence[ExistingNode], daemons: Sequence[Daemon]
-) -> tuple[dict[str, tuple[str, ...]], list[PodGroup]]:
-    """The pods that fit, by node, and the groups of those that do not."""
-    if not (groups and nodes):
-        return {}, list(groups)
-    seats = _Seats(groups, nodes, daemons)
-    seats.keep_promises()
-    seats.first_fit()
-    rest = zip(groups, seats.waiting, strict=True)
-    return (
-        {name: tuple(sorted(pods)) for name, pods in sorted(seats.seated.items())},
-        [msgspec.structs.replace(group, pods=tuple(pods)) for group, pods in rest if pods],
-    )
+def in_seating_order(nodes: Iterable[ExistingNode]) -> list[ExistingNode]:
+    return sorted(nodes, key=lambda node: (node.in_flight, node.name))
 
 
-class _Seats:
-    def __init__(self, groups: Sequence[PodGroup], nodes: Sequence[ExistingNode], daemons: Sequence[Daemon]) -> None:
-        self.waiting = [list(group.pods) for group in groups]
-        self.seated: defaultdict[str, list[str]] = defaultdict(list)
-        self._groups = groups
-        self._nodes = sorted(nodes, key=lambda node: (node.in_flight, node.name))
-        self._rules = [rules_of(group.shape) for group in groups]
-        barred = {rules: np.zeros(len(nodes), np.bool_) for rules in dict.fromkeys(self._rules)}
-        self._barred = [barred[rules] for rules in self._rules]  # groups with equal rules share what they find out
+def board_of(
+    problem: Problem, nodes: Sequence[ExistingNode], demands: Sequence[Demand], topology: Topology, resources: list[str]
+) -> Board:
+    allocatable = as_matrix([node.allocatable for node in nodes], resources).T.copy()
+    requested = as_matrix([node.requested for node in nodes], resources).T
+    for row, name in enumerate(resources):
+        if (driver := name.removeprefix(ATTACHMENTS)) != name:
+            allocatable[row] = [_attach_limit(problem, node, driver) for node in nodes]
+            requested[row] = [len(node.volumes.get(driver, ())) for node in nodes]
 
-        resources = sorted({name for group in groups for name in group.shape.requests})
-        self._requests = as_matrix([group.shape.requests for group in groups], resources)
-        allocatable = as_matrix([node.allocatable for node in self._nodes], resources)
-        requested = as_matrix([node.requested for node in self._nodes], resources)
-        # A node that is overcommitted on one resource still takes pods that do not ask for it.
-        self._free = np.maximum(allocatable - requested, 0)
-        self._daemons: list[tuple[str, NodeRules, Amounts]] = [
-            (daemon.key, rules_of(daemon.shape), as_matrix([daemon.shape.requests], resources)[0]) for daemon in daemons
-        ]
-        self._opened: dict[int, Labels] = {}
+    labels = [matchable_labels(node.name, node.labels, starting=node.in_flight) for node in nodes]
+    columns = NodeColumns(labels, [node.taints for node in nodes])
+    usable = np.array([not node.doubtful for node in nodes], np.bool_)
+    board = Board(columns, allocatable, np.maximum(allocatable - requested, 0), usable)
+    for daemon in problem.daemons:
+        coming = columns.admitting(rules_of(daemon.shape)) & np.array(
+            [daemon.key not in n.daemons for n in nodes], bool
+        )
+        board.free = np.maximum(board.free - as_matrix([daemon.shape.requests], resources).T * coming, 0)
+        board.count(topology.fed_by(daemon.shape), coming.astype(np.float64))
+    for tally, counts in _resident_counts(problem, nodes, demands, topology).items():
+        board.count([tally], counts)
+    return board
 
-    def keep_promises(self) -> None:
-        """A node goes first to the pods that it was bought for. Any other order could strand some, and buy again."""
-        by_fingerprint = defaultdict(list)
-        for group in range(len(self._groups)):
-            by_fingerprint[self._groups[group].shape.fingerprint].append(group)
-        for node, each in enumerate(self._nodes):
-            for fingerprint, promised in sorted(each.promised.items()):
-                owed = promised - each.residents.get(fingerprint, 0)
-                for group in by_fingerprint.get(fingerprint, ()):
-                    owed -= self._seat(group, node, min(owed, len(self.waiting[group])))
 
-    def first_fit(self) -> None:
-        """Large pods go first, and running nodes come before those in flight."""
-        size = (self._requests / np.maximum(self._requests.max(axis=0), 1)).sum(axis=1)
-        for group in np.argsort(-size, kind="stable").tolist():
-            if not self.waiting[group]:
-                continue
-            roomy = (self._free >= self._requests[group]).all(axis=1)
-            for node in np.flatnonzero(roomy & ~self._barred[group]).tolist():
-                self._seat(group, node, len(self.waiting[group]))
-                if not self.waiting[group]:
-                    break
+def seat(board: Board, nodes: Sequence[ExistingNode], demands: Sequence[Demand]) -> list[Assignment]:
+    """A node goes first to the pods that it was bought for. Any other order could strand some, and buy again."""
+    if not nodes:
+        return []
+    owed: defaultdict[str, dict[int, int]] = defaultdict(dict)  # by fingerprint and node
+    for index, node in enumerate(nodes):
+        for fingerprint, promised in node.promised.items():
+            owed[fingerprint][index] = max(0, promised - node.residents.get(fingerprint, 0))
 
-    def _seat(self, group: int, node: int, most: int) -> int:
-        if most <= 0:
-            return 0
-        if not self._rules[group].admit(self._open(node), self._nodes[node].taints):
-            self._barred[group][node] = True
-            return 0
-        requests = self._requests[group]
-        asked = requests > 0
-        count = int((self._free[node, asked] // requests[asked]).min(initial=most))
-        if count:
-            self._free[node] -= count * requests
-            self.seated[self._nodes[node].name] += self.waiting[group][:count]
-            del self.waiting[group][:count]
-        return count
+    def keep_promises(board: Board, demand: Demand, count: int) -> Amounts:
+        debts = [(owed[each], node) for each in demand.fingerprints for node in owed.get(each, ())]
+        allowed = sums_by([node for _, node in debts], [debt[node] for debt, node in debts], len(board))
+        placed = place(board, demand, count, Style.FIRST_FIT, allowed)
+        paid = placed.copy()
+        for debt, node in debts:
+            settled = min(debt[node], int(paid[node]))
+            debt[node] -= settled
+            paid[node] -= settled
+        return placed
 
-    def _open(self, node: int) -> Labels:
-        """The node's labels. The first look at a node also sets room aside for the daemons that are yet to come."""
-        if node not in self._opened:
-            each = self._nodes[node]
-            labels = self._opened[node] = matchable_labels(each.name, each.labels, starting=each.in_flight)
-            for key, rules, requests in self._daemons:
-                if key not in each.daemons and rules.admit(labels, each.taints):
-                    self._free[node] = np.maximum(self._free[node] - requests, 0)
-        return self._opened[node]
+    awaited = [(each, len(each.pods)) for each in demands if not owed.keys().isdisjoint(each.fingerprints)]
+    kept = place_all(board, awaited, keep_promises)
+    rest = [(each, len(each.pods) - int(kept[each].sum()) if each in kept else len(each.pods)) for each in demands]
+    return [kept, place_all(board, rest, partial(place, style=Style.FIRST_FIT))]
+
+
+def _attach_limit(problem: Problem, node: ExistingNode, driver: str) -> float:
+    if node.attach_limits is not None and (driver in node.attach_limits or not node.in_flight):
+        return node.attach_limits.get(driver, NO_LIMIT)
+    if not node.in_flight:
+        return NO_LIMIT
+    known = problem.attach_limits.get(driver, {})
+    return known.get(node.labels.get(names.INSTANCE_TYPE, ""), known.get("", NO_LIMIT))
+
+
+def _resident_counts(
+    problem: Problem, nodes: Sequence[ExistingNode], demands: Sequence[Demand], topology: Topology
+) -> dict[Tally, Amounts]:
+    feeds = {name: fed for name, shape in problem.resident_shapes.items() if (fed := topology.fed_by(shape))}
+    shared = {tally for demand in demands for tally, _ in demand.shared_volumes}
+    counts: defaultdict[Tally, Amounts] = defaultdict(lambda: np.zeros(len(nodes)))
+    for index, node in enumerate(nodes if feeds or shared else ()):
+        for fingerprint in node.residents.keys() & feeds.keys():
+            for tally in feeds[fingerprint]:
+                counts[tally][index] += node.residents[fingerprint]
+        for fingerprint in node.terminating.keys() & feeds.keys():
+            for tally in feeds[fingerprint] - topology.skips_terminating:
+                counts[tally][index] += node.terminating[fingerprint]
+        for driver, volumes in node.volumes.items() if shared else ():
+            for tally in shared.intersection(topology.tally(("volume", driver, each)) for each in volumes):
+                counts[tally][index] = 1
+    return counts

@@ -32,7 +32,7 @@ def pods(name, count=1, *, cpu="1", memory="1Gi", extra=None, namespace="default
     containers = [{"resources": {"requests": {"cpu": cpu, "memory": memory, **(extra or {})}}}]
     metadata = {"name": name, "namespace": namespace, "labels": {"app": name}}
     record = record_of(msgspec.convert({"metadata": metadata, "spec": {"containers": containers, **spec}}, Pod))
-    return PodGroup(record.shape, tuple(f"{record.key}-{index}" for index in range(count)), record.volume_claims)
+    return PodGroup(record.shape, tuple(f"{record.key}-{index}" for index in range(count)))
 
 
 def daemon(name, **fields):

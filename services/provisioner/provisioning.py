@@ -12,7 +12,8 @@ import structlog
 from prometheus_client import Counter, Gauge, Histogram
 
 from services.provisioner import proposals
-from services.provisioner.snapshot import Snapshot, demand_of, take_snapshot
+from services.provisioner.demand import demand_of
+from services.provisioner.snapshot import Snapshot, take_snapshot
 from services.provisioner.triggers import Triggers
 from shared.events import types as ev
 from shared.events.admission import Input, Proposal

@@ -4,11 +4,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
+from services.provisioner.demand import Demand, demand_of
 from shared.events.fleet import Machine, by_pool, fleet, usage
 from shared.events.state import State
 from shared.model import conditions, names
 from shared.model.catalog import OfferingKey
-from shared.model.cluster import DaemonSet, Node, PodDisruptionBudget
+from shared.model.cluster import DaemonSet, Node
 from shared.model.karpenter import NodePool
 from shared.model.pods import PodRecord, PodShape
 from shared.model.quantities import Resources, parse_resources
@@ -23,43 +24,12 @@ _NOT_STARTED = datetime.max.replace(tzinfo=UTC)
 
 
 @dataclass(frozen=True)
-class Demand:
-    pods: dict[str, PodRecord]  # all that need room, by key
-    departing: dict[str, list[str]]  # deleted claim -> those of them that are still on its node
-
-    def __bool__(self) -> bool:
-        return bool(self.pods or self.departing)
-
-
-@dataclass(frozen=True)
 class Snapshot:
     position: int
     demand: Demand
     problem: Problem
     machines: dict[str, Machine]  # those that stay, by the name that the problem gives their node
     taken_names: frozenset[str]
-
-
-def demand_of(view: ClusterView, machines: Iterable[Machine], now: datetime) -> Demand:
-    pods = {pod.key: pod for pod in view.unbound_pods() if pod.awaits_node}
-    departing: dict[str, list[str]] = {}
-    for each in machines:
-        # Not `going`: a pod that lands on a node chosen as empty calls that removal off, and stays.
-        if not (each.deleting and each.node):
-            continue
-        if residents := [pod for pod in view.pods_on(each.node.name) if pod.reschedulable]:
-            leaving = {pod.key: pod for pod in residents if _can_leave(pod, view, now)}
-            departing[each.name] = list(leaving)
-            pods |= leaving
-    return Demand(pods, departing)
-
-
-def _can_leave(pod: PodRecord, view: ClusterView, now: datetime) -> bool:
-    """A node bought for a pod that no drain will evict would stand idle."""
-    if not pod.active:
-        return True
-    budgets = [each for each in view.all(PodDisruptionBudget) if each.covers(pod)]
-    return pod.evictable and not (pod.protected(now) or len(budgets) > 1 or any(each.blocks_always for each in budgets))
 
 
 def take_snapshot(view: ClusterView, state: State, sold_out: tuple[OfferingKey, ...], now: datetime) -> Snapshot:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from datetime import timedelta
 
 from services.provisioner.batching import Batch
+from services.provisioner.demand import SCHEDULER_BACKLOG
 from shared.events import types as ev
 from shared.model import names
 from shared.model.cluster import Node
@@ -15,6 +16,7 @@ from shared.runtime.work_queue import Backoff
 _QUIET_SECONDS_PER_POD = 0.1
 _BINDING_QUIET_SECONDS, _BINDING_LONGEST_SECONDS = 1, 10
 _POOL_QUIET_SECONDS = 0.1  # pools that are applied together should compete for the pods
+_FORESEEN_SECONDS = 3  # until the next look, in case a pod that was planned early was planned wrongly
 _RETRY = Backoff()
 
 
@@ -34,6 +36,8 @@ class Triggers:
         )
         self._arrivals_unplanned = False
         self._plans_since_launch = 0
+        self._queued = {pod.uid for pod in view.unbound_pods() if pod.awaits_scheduler}
+        self._foreseen: set[str] = set()  # those of them that have been planned already
         view.on_change(PodRecord, self._on_pod)
         view.on_change(Node, self._on_node)
         view.on_change(NodeClaim, self._on_claim)
@@ -54,11 +58,22 @@ class Triggers:
                 self._retry()
 
     def _on_pod(self, old: PodRecord | None, new: PodRecord | None) -> None:
-        waited = bool(old and old.awaits_node)
+        waited, uid = bool(old and old.awaits_node), next(each.uid for each in (new, old) if each)
+        foreseen, behind = uid in self._foreseen, len(self._queued) >= SCHEDULER_BACKLOG
+        if new and new.awaits_scheduler:
+            self._queued.add(uid)
+            if behind and self._arrivals.open and not old:
+                self._arrivals.add(uid)
+            return
+        self._queued.discard(uid)
+        self._foreseen.discard(uid)
         if new and new.awaits_node and not waited:
-            self._arrivals.add(new.uid)
-        elif new and waited and not new.awaits_node and self._bindings.open:
-            self._bindings.add(new.uid)
+            if foreseen:
+                self._wake(_FORESEEN_SECONDS)
+            elif not (behind and self._arrivals.open):  # a backlog is planned whole, so its verdicts add nothing
+                self._arrivals.add(uid)
+        elif new and new.node_name and (waited or foreseen):
+            self._bindings.add(uid)
 
     def _on_node(self, old: Node | None, new: Node | None) -> None:
         if old and _departs(old, new):
@@ -79,6 +94,7 @@ class Triggers:
 
     def _on_arrivals_over(self) -> None:
         self._arrivals_unplanned = True
+        self._foreseen = set(self._queued) if len(self._queued) >= SCHEDULER_BACKLOG else set()
         self._wake(0)
 
     def _retry(self) -> None:

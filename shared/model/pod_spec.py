@@ -10,6 +10,7 @@ from shared.model.quantities import Quantities
 from shared.model.selectors import LabelSelector, NodeSelector, NodeSelectorTerm
 from shared.model.taints import Toleration
 
+DEFAULT_SCHEDULER = "default-scheduler"
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
@@ -97,6 +98,10 @@ class PodResourceClaim(KubeValue, frozen=True):
     name: str
 
 
+class SchedulingGate(KubeValue, frozen=True):
+    name: str
+
+
 class PodSpec(KubeValue, frozen=True):
     containers: tuple[Container, ...] = ()
     init_containers: tuple[Container, ...] = ()
@@ -109,6 +114,8 @@ class PodSpec(KubeValue, frozen=True):
     topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
     volumes: tuple[Volume, ...] = ()
     resource_claims: tuple[PodResourceClaim, ...] = ()
+    scheduler_name: str = DEFAULT_SCHEDULER
+    scheduling_gates: tuple[SchedulingGate, ...] = ()
     host_network: bool = False
     priority: int = 0
     priority_class_name: str = ""

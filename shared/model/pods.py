@@ -10,7 +10,7 @@ from shared.model.conditions import READY
 from shared.model.durations import parse_duration
 from shared.model.meta import Labels, Value, canonical_json, content_hash
 from shared.model.pod_requests import is_sidecar, pod_requests
-from shared.model.pod_spec import Affinity, Pod, PodSpec, PodStatus, SpreadConstraint
+from shared.model.pod_spec import DEFAULT_SCHEDULER, Affinity, Pod, PodSpec, PodStatus, SpreadConstraint
 from shared.model.quantities import Resources
 from shared.model.taints import DISRUPTED, Toleration, tolerated
 
@@ -84,6 +84,7 @@ class PodRecord(Value, frozen=True, gc=False):
     phase: str = "Pending"
     ready: bool = False
     unschedulable: bool = False  # kube-scheduler has tried, and found no node
+    queued: bool = False  # kube-scheduler is yet to try
     critical: bool = False
     grace_seconds: int = 30
     started_at: datetime | None = None
@@ -122,6 +123,10 @@ class PodRecord(Value, frozen=True, gc=False):
         """Whether a new node could help. A nominated pod is already getting room by preemption."""
         placed = self.node_name or self.nominated_node_name
         return self.unschedulable and self.active and not (placed or self.daemon or self.static)
+
+    @property
+    def awaits_scheduler(self) -> bool:
+        return self.queued and self.active and not (self.daemon or self.static)
 
     @property
     def reschedulable(self) -> bool:
@@ -177,6 +182,7 @@ def record_of(pod: Pod) -> PodRecord:
         phase=status.phase,
         ready=status.is_true(READY),
         unschedulable=scheduled is not None and scheduled.reason == "Unschedulable",
+        queued=not (scheduled or spec.node_name or spec.scheduling_gates) and spec.scheduler_name == DEFAULT_SCHEDULER,
         critical=spec.priority_class_name in _CRITICAL_CLASSES,
         grace_seconds=spec.termination_grace_period_seconds,
         started_at=status.start_time,

@@ -137,3 +137,21 @@ def test_a_node_is_held_for_a_pending_pod_once_its_youth_is_about_to_stop_protec
     cluster.pod(node_name="", phase="Pending", unschedulable=True)
     events = holds(Plan(seated={"one": (WEB.key,)}), cluster.snapshot(), cluster.state, NOW + age)
     assert list(events) == [ev.ClaimHeld("one", NOW + age + HOLD_TIME)] * held
+
+
+@pytest.mark.parametrize(("refused", "queued", "planned"), [(1, 10, 11), (1, 9, 1), (0, 50, 0)])
+def test_pods_that_the_scheduler_has_yet_to_try_are_planned_once_it_refuses_and_lags(refused, queued, planned):
+    cluster = Cluster()
+    for index in range(refused + queued):
+        cluster.pod(
+            f"web-{index}", node_name="", phase="Pending", unschedulable=index < refused, queued=index >= refused
+        )
+    assert len(cluster.snapshot().demand.pods) == planned
+
+
+@pytest.mark.parametrize(
+    "spec", [{"schedulingGates": [{"name": "wait"}]}, {"schedulerName": "other"}, {"nodeName": "n"}]
+)
+def test_only_pods_in_kube_schedulers_queue_count_as_queued(spec):
+    assert WEB.queued
+    assert not record_of(msgspec.convert(manifests.pod("web", **spec), Pod)).queued

@@ -130,3 +130,24 @@ def test_claims_that_never_launch_are_planned_again_ever_more_slowly(world):
     assert delays[0] <= 0.1 and delays[:7] == sorted(delays[:7]) and 8 <= delays[-1] <= 10
     world.triggers.on_event(ev.ClaimLaunched("claim", "instance", chosen[0].purchase))
     assert fail() <= 0.1
+
+
+def test_a_backlog_is_planned_when_its_last_pod_arrives_not_when_the_scheduler_gets_to_it(world):
+    for index in range(100):
+        world.pod(index, unschedulable=False, queued=True)
+    for index in range(60):
+        world.pod(index)
+        if index < 5:
+            world.pod(100 + index, unschedulable=False, queued=True)
+        world.wait(0.05)
+    assert world.passes[0] == 0.8
+    assert min(world.passes[1:]) > 3
+
+
+def test_a_stream_of_pods_that_find_nodes_does_not_hold_up_a_refused_one(world):
+    world.pod("refused")
+    for index in range(100):
+        world.pod(index, unschedulable=False, queued=True)
+        world.wait(0.01)
+        world.pod(index, unschedulable=False, node_name="n")
+    assert world.passes == [0.1]

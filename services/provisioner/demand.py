@@ -1,0 +1,48 @@
+"""Which pods need room."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+
+from shared.events.fleet import Machine
+from shared.model.cluster import PodDisruptionBudget
+from shared.model.pods import PodRecord
+from shared.model.view import ClusterView
+
+# kube-scheduler refuses only a few hundred pods a second. Once it has refused one and is this far behind, the pods in
+# its queue are planned too: those that fit are seated on existing nodes, and the rest would be refused in their turn.
+SCHEDULER_BACKLOG = 10
+
+
+@dataclass(frozen=True)
+class Demand:
+    pods: dict[str, PodRecord]  # all that need room, by key
+    departing: dict[str, list[str]]  # deleted claim -> those of them that are still on its node
+
+    def __bool__(self) -> bool:
+        return bool(self.pods or self.departing)
+
+
+def demand_of(view: ClusterView, machines: Iterable[Machine], now: datetime) -> Demand:
+    pods = {pod.key: pod for pod in view.unbound_pods() if pod.awaits_node}
+    queued = {pod.key: pod for pod in view.unbound_pods() if pod.awaits_scheduler}
+    if pods and len(queued) >= SCHEDULER_BACKLOG:
+        pods |= queued
+    departing: dict[str, list[str]] = {}
+    for each in machines:
+        # Not `going`: a pod that lands on a node chosen as empty calls that removal off, and stays.
+        if not (each.deleting and each.node):
+            continue
+        if residents := [pod for pod in view.pods_on(each.node.name) if pod.reschedulable]:
+            leaving = {pod.key: pod for pod in residents if _can_leave(pod, view, now)}
+            departing[each.name] = list(leaving)
+            pods |= leaving
+    return Demand(pods, departing)
+
+
+def _can_leave(pod: PodRecord, view: ClusterView, now: datetime) -> bool:
+    """A node bought for a pod that no drain will evict would stand idle."""
+    if not pod.active:
+        return True
+    budgets = [each for each in view.all(PodDisruptionBudget) if each.covers(pod)]
+    return pod.evictable and not (pod.protected(now) or len(budgets) > 1 or any(each.blocks_always for each in budgets))

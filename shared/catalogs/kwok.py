@@ -16,6 +16,7 @@ from shared.model.quantities import Quantities, Resources, format_amount, parse_
 
 _RESERVED = {"cpu": 100, "memory": 10 * 2**20}
 _DEFAULT_PODS = 110
+_RESERVATION_LABEL = "reservation-id"  # each provider puts its own prefix before it
 _AWS_NAME = re.compile(r"\w+\.(nano|micro|small|medium|large|\d*xlarge|metal)")
 
 
@@ -28,6 +29,7 @@ class _Requirement(Value, frozen=True):
 class _Offering(Value, frozen=True):
     requirements: tuple[_Requirement, ...]
     price: Annotated[float, msgspec.Meta(ge=0, le=sys.float_info.max)] = 0.0
+    reservationcapacity: Annotated[int, msgspec.Meta(ge=0, le=2**31)] = 0
 
 
 class _Type(Value, frozen=True):
@@ -113,4 +115,12 @@ def _offerings(listed: _Offering, variant: Labels) -> list[Offering]:
     if several := [key for key, listed_values in values.items() if len(listed_values) > 1]:
         raise ValueError(f"an offering's requirement on {several[0]} must have one value")
     labels = {key: value for key, (value,) in values.items()} | variant
-    return [Offering(zone, capacity_type, listed.price, labels or None) for zone, capacity_type in places]
+    reservation = next((value for key, value in labels.items() if key.endswith(_RESERVATION_LABEL)), "")
+    if listed.reservationcapacity and not reservation:
+        raise ValueError(f"an offering has a ReservationCapacity, but no requirement on a {_RESERVATION_LABEL} label")
+    return [
+        Offering(zone, capacity_type, listed.price, labels or None, reservation, listed.reservationcapacity)
+        if capacity_type == names.RESERVED
+        else Offering(zone, capacity_type, listed.price, labels or None)
+        for zone, capacity_type in places
+    ]

@@ -1,40 +1,108 @@
 """Builds the planner's inputs from cluster objects, the same way for a live cluster and for manifests."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from datetime import UTC, datetime
 
 import msgspec
 
-from shared.model.cluster import DaemonSet
-from shared.model.pod_spec import PodSpec
+from shared.model.cluster import (
+    CSINode,
+    DaemonSet,
+    Namespace,
+    Node,
+    PersistentVolume,
+    PersistentVolumeClaim,
+    ReplicaSet,
+    ReplicationController,
+    Service,
+    StatefulSet,
+    StorageClass,
+    VolumeAttachment,
+)
+from shared.model.meta import KubeObject, canonical_json
+from shared.model.pod_spec import PodSpec, SpreadConstraint
 from shared.model.pods import PodRecord, PodShape, shape_of
 from shared.model.quantities import Resources, peak, total
 from shared.model.taints import Toleration
-from shared.planning.problem import Daemon, ExistingNode, PodGroup, VolumeNeeds
+from shared.model.view import ClusterView
+from shared.planning.attachments import Attachments
+from shared.planning.default_spread import DefaultSpread
+from shared.planning.problem import Daemon, ExistingNode, PodGroup, PoolState, Problem, VolumeNeeds
+from shared.planning.volumes import volume_needs
 
 # The DaemonSet controller adds these to every pod that it makes.
 _DAEMON_TOLERATIONS = tuple(
     Toleration(f"node.kubernetes.io/{name}", "Exists")
     for name in ("not-ready", "unreachable", "disk-pressure", "memory-pressure", "pid-pressure", "unschedulable")
 )
-
-
 _NO_VOLUMES = VolumeNeeds()
+_UNKNOWN_VOLUMES = VolumeNeeds(error="its volume claims are unknown")
+_NOT_STARTED = datetime.max.replace(tzinfo=UTC)
+
+# What `problem_of` reads from the view, beside pods. A view needs the second lot only if there is a default spread.
+INPUT_KINDS: tuple[type[KubeObject], ...] = (
+    Node,
+    DaemonSet,
+    Namespace,
+    PersistentVolumeClaim,
+    PersistentVolume,
+    StorageClass,
+    CSINode,
+    VolumeAttachment,
+)
+DEFAULT_SPREAD_KINDS: tuple[type[KubeObject], ...] = (Service, ReplicaSet, StatefulSet, ReplicationController)
+
+
+def problem_of(
+    view: ClusterView,
+    waiting: Collection[PodRecord],
+    nodes: Iterable[ExistingNode],
+    pools: Iterable[PoolState],
+    default_spread: Sequence[SpreadConstraint] = (),
+) -> Problem:
+    """`nodes` are those that stay. Their pods, volumes and attach limits are filled in from the view."""
+    shapes: dict[str, PodShape] = {}
+    attachments = Attachments(view)
+    return Problem(
+        groups=group_pods(waiting, volume_needs(view, waiting, attachments), DefaultSpread(view, default_spread).of),
+        pools=tuple(pools),
+        daemons=daemons_of(view.all(DaemonSet), _newest_daemon_requests(view)),
+        nodes=tuple(
+            with_residents(attachments.added_to(node), view.pods_on(node.name), shapes)
+            for node in sorted(nodes, key=lambda node: node.name)
+        ),
+        resident_shapes=shapes,
+        namespaces={each.name: dict(each.labels) for each in view.all(Namespace)},
+        attach_limits=attachments.expected_limits,
+    )
 
 
 def group_pods(
     pods: Iterable[PodRecord],
-    volumes_of: Callable[[PodRecord], VolumeNeeds] = lambda _: VolumeNeeds(error="its volume claims are unknown"),
+    volumes: Mapping[str, VolumeNeeds] = {},
+    spread_of: Callable[[PodRecord], tuple[SpreadConstraint, ...]] = lambda _: (),
 ) -> tuple[PodGroup, ...]:
-    """The order of the result does not depend on the order of the pods."""
-    alike: defaultdict[tuple[str, VolumeNeeds], list[PodRecord]] = defaultdict(list)
+    """`volumes` are by pod key. The order of the result does not depend on the order of the pods."""
+    alike: defaultdict[tuple[str, VolumeNeeds, bytes], list[PodRecord]] = defaultdict(list)
     for pod in pods:
-        alike[pod.shape.fingerprint, volumes_of(pod) if pod.volume_claims else _NO_VOLUMES].append(pod)
+        needs = volumes.get(pod.key, _UNKNOWN_VOLUMES) if pod.volume_claims else _NO_VOLUMES
+        alike[pod.shape.fingerprint, needs, canonical_json(spread_of(pod))].append(pod)
     groups = (
-        PodGroup(members[0].shape, tuple(sorted(pod.key for pod in members)), volumes)
-        for (_, volumes), members in alike.items()
+        PodGroup(_spread(members[0].shape, spread_of(members[0])), tuple(sorted(pod.key for pod in members)), needs)
+        for (_, needs, _), members in alike.items()
     )
     return tuple(sorted(groups, key=lambda group: (group.shape.fingerprint, group.pods)))
+
+
+def _spread(shape: PodShape, by_default: tuple[SpreadConstraint, ...]) -> PodShape:
+    """The fingerprint stays, so that a node's promise to these pods still names them once they are bound."""
+    return msgspec.structs.replace(shape, spread=by_default) if by_default else shape
+
+
+def _newest_daemon_requests(view: ClusterView) -> dict[str, Resources]:
+    pods = sorted((pod for pod in view.all(PodRecord) if pod.daemon), key=lambda pod: pod.started_at or _NOT_STARTED)
+    return {daemon_key(pod): pod.shape.requests for pod in pods}
 
 
 def daemon_key(pod: PodRecord) -> str:

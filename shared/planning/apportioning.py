@@ -8,9 +8,10 @@ import numpy as np
 from shared.planning.board import Board
 from shared.planning.candidates import Candidates
 from shared.planning.columns import Amounts, Indices
-from shared.planning.demand import Demand
+from shared.planning.demand import Demand, keys_of
 from shared.planning.placement import Style, place, place_all
 from shared.planning.sizing import NEARLY, Lot, Sizing
+from shared.planning.topology import Need
 
 
 def apportion(lot: Lot, board: Board, candidates: Candidates, rows: Indices) -> tuple[list[Sizing], dict[Demand, int]]:
@@ -18,7 +19,7 @@ def apportion(lot: Lot, board: Board, candidates: Candidates, rows: Indices) -> 
 
     It places the pods on one boundless node for each locale. Real nodes come first, as a new domain may unblock them.
     """
-    keys = sorted(frozenset[str]().union(*(each.keys for each in lot.demands)))
+    keys = sorted(keys_of(lot.demands))
     if not keys and np.isinf(lot.most_nodes):
         return [Sizing(lot, candidates, rows)], {each: len(each.pods) for each in lot.demands}
 
@@ -37,16 +38,16 @@ def apportion(lot: Lot, board: Board, candidates: Candidates, rows: Indices) -> 
     cheap = costs <= costs[0] * NEARLY
 
     def put(trial: Board, demand: Demand, count: int) -> Amounts:
-        if demand.keys or np.isfinite(lot.most_nodes):
-            return place(trial, demand, count, Style.FIRST_FIT, single_hosts=False)
-        # Pods that may go anywhere even out the cheap locales that are in use.
-        in_use = cheap & (trial.free[:, len(board) :] < boundless[:, None]).any(axis=0)
-        chosen = in_use if in_use.any() else np.arange(len(locales)) == 0
-        each = np.ceil(count / chosen.sum()) if np.isfinite(demand.per_host) else count
-        allowed = np.concatenate([np.zeros(len(board)), chosen * each])
-        return place(trial, demand, count, Style.EVEN, allowed, single_hosts=False)
+        placed = np.zeros(len(trial))
+        if _freedom(demand) and np.isinf(lot.most_nodes):  # it evens out the cheap locales that are in use
+            in_use = cheap & (trial.free[:, len(board) :] < boundless[:, None]).any(axis=0)
+            chosen = in_use if in_use.any() else np.arange(len(locales)) == 0
+            each = np.ceil(count / chosen.sum()) if np.isfinite(demand.per_host) and not demand.keys else np.inf
+            allowed = np.concatenate([np.zeros(len(board)), np.where(chosen, each, 0)])
+            placed = place(trial, demand, count, Style.EVEN, allowed, single_hosts=False)
+        return placed + place(trial, demand, count - int(placed.sum()), Style.FIRST_FIT, single_hosts=False)
 
-    assignment = place_all(trial, sorted(((each, len(each.pods)) for each in lot.demands), key=_free_last), put)
+    assignment = place_all(trial, [(each, len(each.pods)) for each in sorted(lot.demands, key=_freedom)], put)
     nothing = np.zeros(len(trial))
     shares = np.array([assignment.get(each, nothing)[len(board) :] for each in lot.demands]).T
     parts = [
@@ -57,5 +58,7 @@ def apportion(lot: Lot, board: Board, candidates: Candidates, rows: Indices) -> 
     return parts, {each: int(assignment[each].sum()) for each in lot.demands if each in assignment}
 
 
-def _free_last(wanted: tuple[Demand, int]) -> bool:
-    return not wanted[0].keys
+def _freedom(demand: Demand) -> int:
+    """2 for pods that may go to any locale, 1 for those that only have to stay with others, and 0 for the rest."""
+    kinds = {type(rule) for rule in demand.topology.rules if rule.key in demand.keys}
+    return 2 if not demand.keys else int(kinds == {Need})

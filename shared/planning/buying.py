@@ -4,23 +4,25 @@ Designs are only estimates. A node is bought once pods have really been placed o
 but cannot break a rule. What a design leaves over is bought for in the next turn.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from shared.planning.alternatives import with_enough_types
+from shared.planning.alternatives import Cargo, with_enough_types
 from shared.planning.apportioning import apportion
 from shared.planning.board import Board
 from shared.planning.candidates import Candidates, Round, candidates_for
-from shared.planning.columns import Indices
-from shared.planning.demand import Demand
-from shared.planning.draft import Draft, Purchase, cargo_of
+from shared.planning.columns import Amounts, Indices
+from shared.planning.demand import Demand, keys_of
+from shared.planning.draft import Draft, Purchase
 from shared.planning.lots import lots_of, rows_for
 from shared.planning.market import Budget
 from shared.planning.openings import openings_for
 from shared.planning.placement import Assignment, Style, place, place_all, unplaced
 from shared.planning.rehearsal import Effort, choose_design
+from shared.planning.rules import NodeRules
 from shared.planning.sizing import Caution, Lot, Sizing
 
 _UNDER_LIMITS = Caution(0.5)
@@ -32,6 +34,17 @@ def buy(draft: Draft, demands: Sequence[Demand], terms: Round, effort: Effort) -
         candidates = candidates_for(demands, terms, draft.budget)
         if candidates is None or not _Buyer(draft, demands, candidates, terms, effort).take_turn():
             return
+
+
+class _Asks(NamedTuple):
+    """What some pods, between them, ask of a node's labels."""
+
+    rules: frozenset[NodeRules]
+    keys: frozenset[str]
+
+    @classmethod
+    def of(cls, demands: Collection[Demand]) -> "_Asks":
+        return cls(frozenset(each.rules for each in demands), keys_of(demands))
 
 
 class _Buyer:
@@ -74,13 +87,12 @@ class _Buyer:
 
     def _rows(self, lot: Lot) -> Indices:
         candidates, need = self._candidates, lot.counts @ np.array([each.alone for each in lot.demands])
-        rows = rows_for(lot, candidates)
+        rows, asks = rows_for(lot, candidates), _Asks.of(lot.demands)
         rows = rows[candidates.affordable(self._draft.budget)[rows] > 0]
 
         def has_enough_peers(row: int) -> bool:
-            load, pool = np.minimum(candidates.room[row], need), candidates.pool(row)
-            cargo = cargo_of(candidates.blueprints[row], int(candidates.offering[row]), load, lot.demands)
-            return bool(with_enough_types(cargo, self._draft.budget.headroom[pool.name]))
+            cargo = self._cargo(row, np.minimum(candidates.room[row], need), asks)
+            return bool(with_enough_types(cargo, self._draft.budget.headroom[candidates.pool(row).name]))
 
         if self._terms.min_values and any(pool.min_values for pool in self._terms.pools):
             return np.array(list(filter(has_enough_peers, rows.tolist())), np.intp)
@@ -108,14 +120,14 @@ class _Buyer:
 
     def _open(self, design: Sequence[int], wanted: Mapping[Demand, int]) -> bool:
         """Places the pods on the design, and buys the nodes that got some."""
-        draft, first = self._draft, len(self._draft.board)
+        draft, first, asks = self._draft, len(self._draft.board), _Asks.of(wanted)
         while design:
             board, assignment = self._best_placement(design, wanted)
             budget, complete = draft.budget.copy(), len(design) > 1 and not any(unplaced(wanted, assignment))
             purchases = {
                 first + offset: purchase
                 for offset, candidate in enumerate(design)
-                if (purchase := self._purchase(candidate, board, first + offset, list(wanted), budget, complete))
+                if (purchase := self._purchase(candidate, board, first + offset, asks, budget, complete))
             }
             if len(purchases) == len(design):
                 for node, purchase in purchases.items():  # other pods could rule out the types that minValues needs
@@ -141,13 +153,13 @@ class _Buyer:
         return min(tries, key=lambda each: float((each[0].free[:2].sum(axis=1) / scale).sum()))
 
     def _purchase(
-        self, candidate: int, board: Board, node: int, demands: Sequence[Demand], budget: Budget, keeps_slack: bool
+        self, candidate: int, board: Board, node: int, asks: _Asks, budget: Budget, keeps_slack: bool
     ) -> Purchase | None:
         candidates, pool = self._candidates, self._candidates.pool(candidate)
         load = candidates.room[candidate] - board.free[:, node]
         if not load.any():
             return None
-        cargo = cargo_of(candidates.blueprints[candidate], int(candidates.offering[candidate]), load, demands)
+        cargo = self._cargo(candidate, load, asks)
         found = with_enough_types(cargo, budget.headroom[pool.name])
         if not found and self._terms.min_values:
             return None
@@ -157,3 +169,6 @@ class _Buyer:
             return None
         room = candidates.room[candidate]
         return Purchase(cargo.blueprint, cargo.offering, room, essential, charge, cargo.pinned, keeps_slack, not found)
+
+    def _cargo(self, candidate: int, load: Amounts, asks: _Asks) -> Cargo:
+        return Cargo(self._candidates.blueprints[candidate], int(self._candidates.offering[candidate]), load, *asks)

@@ -8,7 +8,7 @@ import numpy as np
 from shared.planning.blueprints import Blueprint, Pool
 from shared.planning.board import Site
 from shared.planning.columns import Amounts, Indices, Mask
-from shared.planning.demand import Demand
+from shared.planning.demand import Demand, keys_of
 from shared.planning.market import Budget
 from shared.planning.rules import NodeRules
 
@@ -60,7 +60,7 @@ def candidates_for(demands: Sequence[Demand], terms: Round, budget: Budget) -> C
     market = terms.pools[0].market
     requests = np.array([demand.alone for demand in demands])
     everything = np.array([len(demand.pods) for demand in demands]) @ requests
-    keys = sorted(frozenset[str]().union(*(demand.keys for demand in demands)))
+    keys = sorted(keys_of(demands))
     places = {rules: place for place, rules in enumerate(dict.fromkeys(demand.rules for demand in demands))}
 
     blueprints: list[Blueprint] = []

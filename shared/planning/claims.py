@@ -12,6 +12,7 @@ from shared.model.selectors import Requirement
 from shared.planning.alternatives import MAX_LISTED_TYPES, Alternatives, Cargo, alternatives_for
 from shared.planning.blueprints import Blueprint
 from shared.planning.columns import Amounts, Columns, Indices, Mask
+from shared.planning.demand import keys_of
 from shared.planning.draft import Draft, Purchase
 from shared.planning.problem import NewNode
 from shared.planning.rules import as_requirements
@@ -22,7 +23,7 @@ def claims_for(draft: Draft) -> tuple[NewNode, ...]:
     alike: defaultdict[Hashable, list[int]] = defaultdict(list)
     for node, bought in draft.purchases.items():
         rules = frozenset(each.rules for each in draft.guests[node])
-        pinned = bought.pinned.union(*(each.keys for each in draft.guests[node]))
+        pinned = bought.pinned | keys_of(draft.guests[node])
         own = None if bought.keeps_slack else draft.load(node).tobytes()
         alike[
             bought.blueprint, bought.offering, bought.essential, bought.min_values_relaxed, own, rules, pinned

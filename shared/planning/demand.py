@@ -1,7 +1,7 @@
 """Waiting pods, merged as far as placement cannot tell them apart."""
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -50,6 +50,10 @@ class Demand:
         own = (rule for rule in self.topology.rules if rule.key == names.HOSTNAME and rule.tally in self.topology.feeds)
         caps = (rule.max_skew if isinstance(rule, Spread) else 1 for rule in own if not isinstance(rule, Need))
         return min(caps, default=np.inf)
+
+
+def keys_of(demands: Iterable[Demand]) -> frozenset[str]:
+    return frozenset[str]().union(*(each.keys for each in demands))
 
 
 def resources_of(problem: Problem, groups: Sequence[PodGroup]) -> list[str]:

@@ -7,7 +7,6 @@ from functools import partial
 
 import numpy as np
 
-from shared.planning.alternatives import Cargo
 from shared.planning.blueprints import Blueprint
 from shared.planning.board import Board
 from shared.planning.columns import Amounts
@@ -55,8 +54,3 @@ class Draft:
         assignment = place_all(self.board, waiting, partial(place, style=Style.FIRST_FIT))
         self.settle(assignment)
         return bool(assignment)
-
-
-def cargo_of(blueprint: Blueprint, offering: int, load: Amounts, demands: Sequence[Demand]) -> Cargo:
-    pinned = frozenset[str]().union(*(each.keys for each in demands))
-    return Cargo(blueprint, offering, load, frozenset(each.rules for each in demands), pinned)

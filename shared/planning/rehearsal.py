@@ -6,9 +6,9 @@ another round of launches; one that is too loose costs rent. So each is tried in
 
 import math
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -20,9 +20,10 @@ from shared.planning.sizing import NEARLY, Caution, Sizing
 
 _LADDER = (*(Caution(rounding) for rounding in (0, 0.33, 0.67, 1)), *(Caution(1, 0.012 * step) for step in range(1, 7)))
 _FIRST_RUNG = 3
-_RUNNERS_UP = 2
-_MOST_ORDERS = 6
-_RUNS = 16  # the queue is cut into at least this many runs of one workload's pods
+_BLENDS = (0.35, 0.7, 1)
+_RUNNERS_UP = (1, 2)
+_MOST_ORDERS = 8
+_USUAL_DESIGNS = 6
 _LATE_NODES_PREMIUM = 1.2  # a few leftover pods pack worse than the whole lot did
 _SECOND_ROUND_COST = 0.02  # what the wait for another round counts as, as a share of the fleet's price
 _PER_NODE_OVERHEAD = math.log2(NEARLY)  # twice the nodes must be that much cheaper
@@ -31,14 +32,15 @@ _NODES_PER_STEP = 1000  # on a board this large, a step takes about twice as lon
 
 @dataclass
 class Effort:
-    """The work that is left for rehearsals, in steps: placings of one run of pods."""
+    """The work that is left for rehearsals, in steps: placings of one workload."""
 
-    steps: float = 3000
+    steps: float = 2400
 
 
 def choose_design(
     parts: Sequence[Sizing], wanted: Mapping[Demand, int], board: Board, candidates: Candidates, effort: Effort
 ) -> list[int]:
+    @cache
     def design(caution: Caution) -> tuple[int, ...]:
         return tuple(node for part in parts for node in part.design(caution))
 
@@ -46,19 +48,23 @@ def choose_design(
     if len(tightest) <= 1 or (len(tightest) == len(parts) and len(wanted) == 1):
         return list(tightest)
     stage = _Stage(parts, wanted, board, candidates, effort)
-    rung = _FIRST_RUNG
-    for direction in (-1, 1):
-        while 0 <= rung + direction < len(_LADDER) and stage.prefers(
-            design(_LADDER[rung + direction]), design(_LADDER[rung])
-        ):
-            rung += direction
-        if rung < _FIRST_RUNG and design(_LADDER[rung]) != design(_LADDER[_FIRST_RUNG]):
-            break
-    best = design(_LADDER[rung])
-    for runner_up in range(1, _RUNNERS_UP + 1):
-        other = design(replace(_LADDER[rung], runner_up=runner_up))
-        best = other if stage.prefers(other, best) else best
-    return list(best)
+
+    def climb(best: Caution, steps: Iterable[Caution]) -> Caution:
+        """Takes the steps for as long as they are no worse."""
+        for step in steps:
+            if not stage.prefers(design(step), design(best)):
+                break
+            best = step
+        return best
+
+    start = _LADDER[_FIRST_RUNG]
+    best = climb(start, reversed(_LADDER[:_FIRST_RUNG]))
+    if design(best) == design(start):
+        best = climb(start, _LADDER[_FIRST_RUNG + 1 :])
+    best = climb(best, [replace(best, blend=share) for share in _BLENDS])
+    for runner_up in _RUNNERS_UP:
+        best = climb(best, [replace(best, runner_up=runner_up)])
+    return list(design(best))
 
 
 class _Stage:
@@ -75,15 +81,12 @@ class _Stage:
         self._rows = np.concatenate([part.rows[part.whole] for part in parts])
         self._scores: dict[tuple[int, ...], float] = {}
 
-        longest = math.ceil(sum(wanted.values()) / _RUNS)
-        runs = [(each, min(longest, count - at)) for each, count in wanted.items() for at in range(0, count, longest)]
-        self._steps_per_order = len(runs) * (1 + len(board) / _NODES_PER_STEP)
+        self._steps_per_order = len(wanted) * (1 + len(board) / _NODES_PER_STEP)
         self._floor = effort.steps / 4  # later lots get some too
-        orders = min(_MOST_ORDERS, int((effort.steps - self._floor) / (6 * self._steps_per_order)) or 1)
-        self._orders = [
-            sorted(random.Random(seed).sample(runs, len(runs)), key=lambda run: -run[0].priority)
-            for seed in range(orders)
-        ]
+        orders = min(_MOST_ORDERS, int((effort.steps - self._floor) / (_USUAL_DESIGNS * self._steps_per_order)) or 1)
+        # A workload's pods are created together, so they are queued together.
+        shuffled = (random.Random(seed).sample(list(wanted.items()), len(wanted)) for seed in range(orders))
+        self._orders = list(dict.fromkeys(tuple(sorted(each, key=lambda run: -run[0].priority)) for each in shuffled))
 
     def prefers(self, design: tuple[int, ...], other: tuple[int, ...]) -> bool:
         """False once the work is used up. Equal designs count as better, so that a search goes on past them."""

@@ -2,7 +2,7 @@
 
 kube-scheduler deals each workload out over all the nodes that are open, so each node gets the same mix. A fleet of
 one type, matched to that mix, therefore packs well in any order, where a cleverly mixed fleet falls apart. So a design
-is some nodes of one type, and a smaller one for the rest.
+is some nodes of one type and a smaller one for the rest. Only a rehearsal can tell how far a second type may be mixed in.
 """
 
 from collections.abc import Sequence
@@ -25,6 +25,7 @@ class Caution:
     rounding: float  # 0: pods fill nodes like a liquid. 1: each pod takes a whole fraction of a node, as if alone on it
     margin: float = 0  # more room on top, as a share
     runner_up: int = 0  # take the type that comes this many places behind the best
+    blend: float = 0  # how much of a spare resource to give up, by swapping nodes for a type that has less of it
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,8 @@ class Sizing:
             good = np.flatnonzero(cost <= cost.min() * NEARLY)
             best = min(good.tolist(), key=lambda each: (full[each] + tails[each], cost[each]))
             cost[best] = np.inf
-        return [int(self.rows[bulk[best]])] * int(full[best]) + [int(self.rows[tail[best]])] * int(tails[best])
+        fleet = [int(bulk[best])] * int(full[best]) + [int(tail[best])] * int(tails[best])
+        return [int(self.rows[each]) for each in self._blended(fleet, caution.blend)]
 
     def within(self, affordable: Amounts, caution: Caution) -> list[int]:
         """As much of the lot as these numbers of nodes can hold, for when limits rule out the design."""
@@ -109,6 +111,21 @@ class Sizing:
         """Of a fleet for the whole lot, as a quick guess. Infinite if no candidate takes every pod."""
         nodes = np.maximum(self.nodes_needed(Caution(0.5)), self.hosts)
         return float((nodes * self.cost)[self.whole].min(initial=np.inf))
+
+    def _blended(self, fleet: list[int], share: float) -> list[int]:
+        if not share:
+            return fleet
+        asked, bulk = self.need > 0, fleet[0]
+        room, need = self._room[:, asked], self.need[asked]
+        total = room[fleet].sum(axis=0)
+        spare = total - need * (total / need).min()
+        loss = room[bulk] - room
+        with np.errstate(divide="ignore", invalid="ignore"):
+            swaps = np.where(loss > 0, spare / loss, np.inf).min(axis=1)
+        swaps = np.floor(np.minimum(swaps * share, fleet.count(bulk))) * self.whole
+        leaner = int((swaps * (self.cost[bulk] - self.cost)).argmax())
+        count = int(swaps[leaner]) if self.cost[leaner] < self.cost[bulk] else 0
+        return [*fleet[count:], *[leaner] * count]
 
     def _with_tails(self, bulk: Indices, needed: Amounts) -> tuple[Amounts, Indices, Amounts, Amounts]:
         """For each bulk type: how many full nodes, which type for the rest, how many of that, and the cost."""

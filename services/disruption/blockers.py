@@ -32,11 +32,10 @@ def blocker_of(
         return Blocker(f"pod {occupant.key} is on it")
     if (due := activity.consolidatable_at(member, pool)) is None:
         return Blocker(f"NodePool {pool.name} is never consolidated")
-    # The pods that a new node was bought for may be in kube-scheduler's back-off.
-    if max(due, now) < initialized_at + HOLD_TIME and (activity.last_event(member.claim) is None or _pods_wait(view)):
-        due = initialized_at + HOLD_TIME
     if now < due:
         return Blocker("its consolidateAfter has not passed", due)
+    if now < initialized_at + HOLD_TIME and (activity.last_event(member.claim) is None or _pods_wait(view)):
+        return Blocker("it is new, and its pods may be in kube-scheduler's back-off", initialized_at + HOLD_TIME)
     if member.history and member.held(now):
         return Blocker("pending pods are counting on it", member.history.held_until)
     for holder in (node, member.claim):

@@ -37,6 +37,7 @@ class WorkQueue:
         self._running: set[str] = set()
         self._timers: dict[str, asyncio.TimerHandle] = {}
         self._failures: dict[str, int] = {}
+        self._stopped = False
         _DEPTH.labels(name).set_function(self._ready.qsize)
 
     def add(self, key: str = "", after: float = 0) -> None:
@@ -57,16 +58,18 @@ class WorkQueue:
             self._ready.put_nowait(key)
 
     async def run(self) -> None:
-        try:
-            async with asyncio.TaskGroup() as tasks:
-                for _ in range(self._workers):
-                    tasks.create_task(self._work())
-        finally:
-            for timer in self._timers.values():
-                timer.cancel()
+        async with asyncio.TaskGroup() as tasks:
+            for _ in range(self._workers):
+                tasks.create_task(self._work())
+            try:
+                await asyncio.Event().wait()
+            finally:
+                self._stopped = True
+                for timer in self._timers.values():
+                    timer.cancel()
 
     async def _work(self) -> None:
-        while True:
+        while not self._stopped:  # a library may swallow the cancellation, and a TaskGroup sends it only once
             key = await self._ready.get()
             self._wanted.discard(key)
             self._running.add(key)

@@ -109,7 +109,7 @@ class _Stage:
                 unplaced(self._wanted, place_all(board.copy(), order, partial(place, style=Style.SCHEDULER)))
             )
             extras.append(self._late_cost(left) + price * _SECOND_ROUND_COST if left.any() else 0)
-        return (price + sum(extras) / len(extras)) * len(design) ** _PER_NODE_OVERHEAD
+        return (price + sum(extras) / len(extras)) * math.pow(len(design), _PER_NODE_OVERHEAD)
 
     def _late_cost(self, left: np.ndarray) -> float:
         room, largest = self._candidates.room[self._rows], self._requests[left > 0].max(axis=0)

@@ -2,7 +2,7 @@
 
 kube-scheduler deals each workload out over all the nodes that are open, so each node gets the same mix. A fleet of
 one type, matched to that mix, therefore packs well in any order, where a cleverly mixed fleet falls apart. So a design
-is some nodes of one type and a smaller one for the rest. Only a rehearsal can tell how far a second type may be mixed in.
+is some nodes of one type and a smaller one for the rest. A rehearsal tells how far a second type may be mixed in.
 """
 
 from collections.abc import Sequence

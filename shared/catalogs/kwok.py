@@ -4,6 +4,7 @@ import json
 import re
 import sys
 from collections import Counter
+from collections.abc import Mapping
 from itertools import product
 from typing import Annotated, Any
 
@@ -71,6 +72,11 @@ def kwok_labels(name: str, capacity: Resources) -> Labels:
     }
 
 
+def reservation_of(labels: Mapping[str, str]) -> str:
+    """The capacity reservation that the labels of a node or an offering name, if any."""
+    return next((value for key, value in labels.items() if key.endswith(_RESERVATION_LABEL)), "")
+
+
 def _as_go_reads_it(members: dict[str, Any]) -> dict[str, Any]:
     """Field names match in any case, and null is as good as absent. Resource names keep their case."""
     return {
@@ -115,7 +121,7 @@ def _offerings(listed: _Offering, variant: Labels) -> list[Offering]:
     if several := [key for key, listed_values in values.items() if len(listed_values) > 1]:
         raise ValueError(f"an offering's requirement on {several[0]} must have one value")
     labels = {key: value for key, (value,) in values.items()} | variant
-    reservation = next((value for key, value in labels.items() if key.endswith(_RESERVATION_LABEL)), "")
+    reservation = reservation_of(labels)
     if listed.reservationcapacity and not reservation:
         raise ValueError(f"an offering has a ReservationCapacity, but no requirement on a {_RESERVATION_LABEL} label")
     return [

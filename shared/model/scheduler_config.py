@@ -10,7 +10,7 @@ from shared.model.meta import KubeValue
 from shared.model.pod_spec import SpreadConstraint
 
 _Positive = Annotated[int, msgspec.Meta(gt=0, lt=2**31)]
-_MAX_CHARACTERS = 16_384  # keeps nesting within what the parser can bear
+MAX_CONFIG_CHARACTERS = 16_384  # keeps nesting within what the parser can bear
 
 
 class _Constraint(SpreadConstraint, frozen=True, forbid_unknown_fields=True):
@@ -28,8 +28,8 @@ class _Config(KubeValue, frozen=True, forbid_unknown_fields=True):
 
 def parse_default_spread(config: str) -> tuple[SpreadConstraint, ...]:
     """The default constraints in YAML or JSON text, which may be empty. Raises `ValueError` with the cause."""
-    if len(config) > _MAX_CHARACTERS:
-        raise ValueError(f"it is longer than the limit of {_MAX_CHARACTERS:,} characters")
+    if len(config) > MAX_CONFIG_CHARACTERS:
+        raise ValueError(f"it is longer than the limit of {MAX_CONFIG_CHARACTERS:,} characters")
     try:
         spread = msgspec.convert(yaml.safe_load(config) or {}, _Config).pod_topology_spread
     except (yaml.YAMLError, RecursionError) as error:

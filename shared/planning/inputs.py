@@ -23,8 +23,8 @@ from shared.model.cluster import (
 from shared.model.meta import KubeObject, canonical_json
 from shared.model.pod_spec import PodSpec, SpreadConstraint
 from shared.model.pods import PodRecord, PodShape, shape_of
-from shared.model.quantities import Resources, peak, total
-from shared.model.taints import Toleration
+from shared.model.quantities import Resources, parse_resources, peak, total
+from shared.model.taints import Taint, Toleration
 from shared.model.view import ClusterView
 from shared.planning.attachments import Attachments
 from shared.planning.default_spread import DefaultSpread
@@ -36,6 +36,7 @@ _DAEMON_TOLERATIONS = tuple(
     Toleration(f"node.kubernetes.io/{name}", "Exists")
     for name in ("not-ready", "unreachable", "disk-pressure", "memory-pressure", "pid-pressure", "unschedulable")
 )
+_CORDONED = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 _NO_VOLUMES = VolumeNeeds()
 _UNKNOWN_VOLUMES = VolumeNeeds(error="its volume claims are unknown")
 _NOT_STARTED = datetime.max.replace(tzinfo=UTC)
@@ -103,6 +104,12 @@ def _spread(shape: PodShape, by_default: tuple[SpreadConstraint, ...]) -> PodSha
 def _newest_daemon_requests(view: ClusterView) -> dict[str, Resources]:
     pods = sorted((pod for pod in view.all(PodRecord) if pod.daemon), key=lambda pod: pod.started_at or _NOT_STARTED)
     return {daemon_key(pod): pod.shape.requests for pod in pods}
+
+
+def running_node(node: Node) -> ExistingNode:
+    cordon = (_CORDONED,) if node.spec.unschedulable and not _CORDONED.among(node.spec.taints) else ()
+    allocatable = parse_resources(node.status.allocatable or node.status.capacity)
+    return ExistingNode(node.name, dict(node.labels), allocatable, node.spec.taints + cordon)
 
 
 def daemon_key(pod: PodRecord) -> str:

@@ -90,16 +90,10 @@ def test_each_kind_of_workload_counts_its_pods():
         workload("CronJob", "cron", "batch/v1", jobTemplate={"spec": {"template": TEMPLATE}}),
         workload("CronJob", "off", "batch/v1", suspend=True, jobTemplate={"spec": {"template": TEMPLATE}}),
         workload("Job", "foreign", "batch.example.com/v1"),
-        workload("Service", "web", "v1"),
+        workload("Secret", "web", "v1"),
     )
     assert on_new_nodes(planned) == ["cron-0", "job-0", "job-1", "set-0", "set-1", "set-2", "solo"]
-    assert "Passed over: 1 Job, 1 Service." in planned["notes"]
-
-
-def test_a_stateful_sets_claim_templates_count_as_volume_claims():
-    claims = [{"metadata": {"name": "data"}}]
-    planned = report(workload("StatefulSet", "db", template=TEMPLATE, volumeClaimTemplates=claims), exit_code=1)
-    assert planned["unschedulable"][0]["codes"] == ["unsupported_volume_claim"]
+    assert "Passed over: 1 Job, 1 Secret." in planned["notes"]
 
 
 @pytest.mark.parametrize("with_middle_owners", [True, False])

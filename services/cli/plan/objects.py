@@ -3,34 +3,53 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from operator import attrgetter
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
+from services.cli.plan import workloads
 from services.cli.plan.documents import Document, InputError
-from services.cli.plan.workloads import CronJob, Job, Replicated
-from shared.model.cluster import DaemonSet, Node
+from services.cli.plan.faults import faults_of
+from shared.model import cluster
 from shared.model.karpenter import NodePool
 from shared.model.meta import Json, KubeObject
-from shared.model.pod_spec import Pod, PodSpec
-from shared.model.pool_validation import validation_errors
-from shared.model.quantities import Quantities, parse_quantity
 
 T = TypeVar("T", bound=KubeObject)
 Identity = tuple[str, str, str]  # kind, namespace, name
 
-_KINDS: dict[str, tuple[type[KubeObject], tuple[str, ...]]] = {  # with the API groups that it is known in
-    "Pod": (Pod, ("",)),
-    "Node": (Node, ("",)),
-    "ReplicationController": (Replicated, ("",)),
-    "Deployment": (Replicated, ("apps", "extensions")),
-    "ReplicaSet": (Replicated, ("apps", "extensions")),
-    "StatefulSet": (Replicated, ("apps",)),
-    "DaemonSet": (DaemonSet, ("apps", "extensions")),
-    "Job": (Job, ("batch",)),
-    "CronJob": (CronJob, ("batch",)),
-    "NodePool": (NodePool, ("karpenter.sh",)),
-    "Provisioner": (NodePool, ("karpenter.sh",)),
+
+class _Kind(NamedTuple):
+    model: type[KubeObject]
+    groups: tuple[str, ...] = ("",)  # the API groups that it is known in
+    namespaced: bool = True
+
+
+_APPS = ("apps", "extensions")
+_KINDS = {
+    "Pod": _Kind(workloads.Pod),
+    "ReplicationController": _Kind(workloads.ReplicationController),
+    "Deployment": _Kind(workloads.Deployment, _APPS),
+    "ReplicaSet": _Kind(workloads.ReplicaSet, _APPS),
+    "StatefulSet": _Kind(workloads.StatefulSet, ("apps",)),
+    "DaemonSet": _Kind(cluster.DaemonSet, _APPS),
+    "Job": _Kind(workloads.Job, ("batch",)),
+    "CronJob": _Kind(workloads.CronJob, ("batch",)),
+    "Service": _Kind(cluster.Service),
+    "PersistentVolumeClaim": _Kind(cluster.PersistentVolumeClaim),
+    "PersistentVolume": _Kind(cluster.PersistentVolume, namespaced=False),
+    "StorageClass": _Kind(cluster.StorageClass, ("storage.k8s.io",), namespaced=False),
+    "CSINode": _Kind(cluster.CSINode, ("storage.k8s.io",), namespaced=False),
+    "VolumeAttachment": _Kind(cluster.VolumeAttachment, ("storage.k8s.io",), namespaced=False),
+    "PriorityClass": _Kind(workloads.PriorityClass, ("scheduling.k8s.io",), namespaced=False),
+    "Namespace": _Kind(cluster.Namespace, namespaced=False),
+    "Node": _Kind(cluster.Node, namespaced=False),
+    "NodePool": _Kind(NodePool, ("karpenter.sh",), namespaced=False),
+    "Provisioner": _Kind(NodePool, ("karpenter.sh",), namespaced=False),
+}
+_OLD_POOLS = {
+    "karpenter.sh/v1alpha5": "a Provisioner was replaced by the NodePool in Karpenter 0.32",
+    "karpenter.sh/v1beta1": "Karpenter 1.0 changed a NodePool's nodeClassRef, kubelet and disruption fields",
 }
 
 
@@ -41,7 +60,7 @@ class Objects:
     repeated: list[str] = field(default_factory=list)
 
     def of(self, kind: type[T]) -> list[T]:
-        return [each for _, each in sorted(self.by_identity.items()) if isinstance(each, kind)]
+        return sorted((each for each in self.by_identity.values() if isinstance(each, kind)), key=attrgetter("key"))
 
 
 def decode_objects(documents: Iterable[Document]) -> Objects:
@@ -76,7 +95,7 @@ def _add(objects: Objects, manifest: Any, document: Document) -> None:
             raise InputError(f"{document.source}: a document has no kind, so it is not a Kubernetes object")
         objects.passed_over["without a kind"] += 1
         return
-    model, groups = _KINDS.get(kind, (None, ()))
+    model, groups, namespaced = _KINDS.get(kind) or (None, (), False)
     api_version = str(manifest.get("apiVersion") or "")
     group = api_version.rpartition("/")[0]
     if model is None and _is_misspelt(kind, group):
@@ -89,15 +108,15 @@ def _add(objects: Objects, manifest: Any, document: Document) -> None:
     manifest = _without_nulls(manifest)
     metadata = manifest.setdefault("metadata", {})
     if isinstance(metadata, dict):
-        _complete(metadata, len(objects.by_identity), namespaced=model not in (Node, NodePool))
+        _complete(metadata, len(objects.by_identity), namespaced=namespaced)
     title = _title(kind, metadata)
     try:
         if not api_version or group not in groups:
             raise ValueError(f"apiVersion: {api_version!r} is not one that has this kind")
         if model is NodePool and api_version != NodePool.API_VERSION:
-            raise ValueError(f"apiVersion: {api_version} is no longer served; convert it to a karpenter.sh/v1 NodePool")
+            raise ValueError(f"apiVersion: {_why_not_served(api_version)}")
         decoded = msgspec.convert(manifest, model)
-        if faults := list(_faults(decoded)):
+        if faults := list(faults_of(decoded)):
             raise ValueError("; ".join(faults))
     except ValueError as error:
         raise InputError(f"{document.source}: {title}: {_path_first(error)}") from error
@@ -106,6 +125,14 @@ def _add(objects: Objects, manifest: Any, document: Document) -> None:
     if identity in objects.by_identity:
         objects.repeated.append(title)
     objects.by_identity[identity] = decoded
+
+
+def _why_not_served(api_version: str) -> str:
+    if api_version not in _OLD_POOLS:
+        return f"{api_version} is not known; a NodePool is {NodePool.API_VERSION}"
+    return (
+        f"{api_version} is no longer served: {_OLD_POOLS[api_version]}. Convert it to a {NodePool.API_VERSION} NodePool"
+    )
 
 
 def _is_misspelt(kind: str, group: str) -> bool:
@@ -141,46 +168,3 @@ def _title(kind: str, metadata: Any) -> str:
 def _path_first(error: ValueError) -> str:
     cause, at, path = str(error).rpartition(" - at `$.")
     return f"{path.removesuffix('`')}: {cause}" if at else str(error)
-
-
-def _faults(decoded: KubeObject) -> Iterator[str]:
-    """What the types alone do not catch."""
-    if not decoded.name:
-        yield "metadata.name: it is missing"
-    match decoded:
-        case NodePool():
-            yield from validation_errors(decoded)
-        case Node():
-            yield from _quantity_faults("status.capacity", decoded.status.capacity)
-            yield from _quantity_faults("status.allocatable", decoded.status.allocatable)
-        case Pod():
-            yield from _pod_faults("spec", decoded.spec)
-            for status in (*decoded.status.container_statuses, *decoded.status.init_container_statuses):
-                granted = status.resources.requests if status.resources else {}
-                yield from _quantity_faults(f"status of {status.name}: resources.requests", granted)
-                yield from _quantity_faults(f"status of {status.name}: allocatedResources", status.allocated_resources)
-        case CronJob():
-            yield from _pod_faults("spec.jobTemplate.spec.template.spec", decoded.template.spec)
-        case Replicated() | Job() | DaemonSet():
-            yield from _pod_faults("spec.template.spec", decoded.spec.template.spec)
-
-
-def _pod_faults(path: str, spec: PodSpec) -> Iterator[str]:
-    if not spec.containers:
-        yield f"{path}.containers: a pod needs at least one"
-    holders = {path: spec.resources}
-    for name, containers in (("containers", spec.containers), ("initContainers", spec.init_containers)):
-        holders |= {f"{path}.{name}[{index}]": each.resources for index, each in enumerate(containers)}
-    for holder, resources in holders.items():
-        yield from _quantity_faults(f"{holder}.resources.requests", resources.requests)
-        yield from _quantity_faults(f"{holder}.resources.limits", resources.limits)
-    yield from _quantity_faults(f"{path}.overhead", spec.overhead)
-
-
-def _quantity_faults(path: str, quantities: Quantities) -> Iterator[str]:
-    for name, quantity in quantities.items():
-        try:
-            if parse_quantity(quantity, 1000) < 0:
-                yield f"{path}.{name}: {quantity} is negative"
-        except ValueError as error:
-            yield f"{path}.{name}: {error}"

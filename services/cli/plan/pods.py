@@ -1,75 +1,123 @@
-"""The pods that the input stands for: those it lists, and those that its workloads still lack."""
+"""The pods that the input stands for, with what Kubernetes' controllers would create along with them."""
 
-from collections import Counter
-from collections.abc import Iterator
+from datetime import UTC, datetime
 from itertools import count, islice
 
-import msgspec
+from msgspec.structs import replace
 
+from services.cli.plan import workloads
 from services.cli.plan.documents import InputError
-from services.cli.plan.objects import Identity, Objects
-from services.cli.plan.workloads import Replicated, Workload
-from shared.model.meta import KubeObject, ObjectMeta
-from shared.model.pod_spec import Pod
+from services.cli.plan.objects import Objects
+from services.cli.plan.priorities import Priorities
+from services.cli.plan.replicas import Shortfall, shortfalls
+from services.cli.plan.workloads import Pod, PodSpec, Workload
+from shared.model import cluster
+from shared.model.cluster import PersistentVolumeClaim
+from shared.model.meta import KubeObject, Labels, ObjectMeta, content_hash
 from shared.model.pods import PodRecord, record_of
+from shared.model.selectors import LabelSelector
 
 MAX_PODS = 1_000_000
 
-# These are named after their owner plus one suffix, so the owner can be found even if the input leaves them out.
-_MADE_BY = {"ReplicaSet": "Deployment", "Job": "CronJob"}
+_TEMPLATE_HASH = "pod-template-hash"
+_JOB_NAMES = ("batch.kubernetes.io/job-name", "job-name")
+_JOB_UIDS = ("batch.kubernetes.io/controller-uid", "controller-uid")
+_LONG_AGO = datetime.min.replace(tzinfo=UTC)
 
 
-def pods_of(objects: Objects) -> list[PodRecord]:
-    listed = objects.of(Pod)
-    pods = [record_of(pod) for pod in listed]
-    workloads = {key: each for key, each in sorted(objects.by_identity.items()) if isinstance(each, Workload)}
+class Population:
+    """The pods that are listed, and those that the workloads still lack. A pod's key serves as its UID."""
 
-    present: Counter[Identity] = Counter()
-    for pod, record in zip(listed, pods, strict=True):
-        if record.active:
-            present.update(_owners(pod, workloads))
+    def __init__(self, objects: Objects) -> None:
+        self.pods: list[PodRecord] = []
+        self.claims: list[PersistentVolumeClaim] = []  # those that templates would make
+        self.owners: list[KubeObject] = []  # whose selectors the default spread reads
+        self.priorities = Priorities(objects.of(workloads.PriorityClass))
 
-    lacking: dict[Identity, int] = {}
-    # A Job goes before its CronJob, whose one run it is. A ReplicaSet leaves the counting to its Deployment.
-    for identity, workload in sorted(workloads.items(), key=lambda item: item[0][0] != "Job"):
-        owners = _owners(workload, workloads)
-        if not (workload.deleting or (owners and identity[0] == "ReplicaSet")):
-            lacking[identity] = max(0, workload.wanted - present[identity])
-            present.update(dict.fromkeys(owners, lacking[identity]))
-    if (wanted := len(pods) + sum(lacking.values())) > MAX_PODS:
-        raise InputError(f"the input stands for {wanted:,} pods, which is more than the limit of {MAX_PODS:,}")
+        active = [pod for pod in objects.of(Pod) if self._add_listed(pod).active]
+        lacking = list(shortfalls(objects, active))
+        if (wanted := len(self.pods) + sum(each.missing for each in lacking)) > MAX_PODS:
+            raise InputError(f"the input stands for {wanted:,} pods, which is more than the limit of {MAX_PODS:,}")
 
-    taken = {pod.key for pod in pods}
-    for identity, missing in lacking.items():
-        pods += _replicas(workloads[identity], missing, taken)
-    return pods
+        self._taken = {pod.key for pod in self.pods}
+        # StatefulSets choose their names first, since their claims go by them.
+        for each in sorted(lacking, key=lambda each: not isinstance(each.workload, workloads.StatefulSet)):
+            self._add_replicas(each)
+
+    def _add_listed(self, pod: Pod) -> PodRecord:
+        spec = pod.spec if pod.uid else self.priorities.admitted(pod.spec)  # with a UID, it has been admitted
+        record = replace(record_of(replace(pod, spec=spec)), uid=pod.key)
+        if not record.finished:
+            self.pods.append(record)
+            self._add_claims(pod.metadata.namespace, _ephemeral_claims(pod.name, spec))
+        return record
+
+    def _add_replicas(self, shortfall: Shortfall) -> None:
+        """Each gets the lowest number that is still free."""
+        workload, identity = shortfall.workload, _identity_labels(shortfall)
+        if owner := _selecting_owner(workload, identity):
+            self.owners.append(owner)
+        if not shortfall.missing:
+            return
+
+        namespace, spec = workload.metadata.namespace, self.priorities.admitted(workload.template.spec)
+        stateful = workload.spec if isinstance(workload, workloads.StatefulSet) else None
+        templates = {each.name: each for each in stateful.volume_claim_templates} if stateful else {}
+        spec = replace(spec, volumes=tuple(each for each in spec.volumes if each.name not in templates))
+        metadata = ObjectMeta(
+            workload.name,
+            namespace,
+            labels=identity | workload.template.metadata.labels,
+            owner_references=(owner.as_owner(),) if owner else (),
+        )
+        model = record_of(Pod(metadata=metadata, spec=spec))
+        named = tuple(each.persistent_volume_claim.claim_name for each in spec.volumes if each.persistent_volume_claim)
+
+        numbered = (f"{workload.name}-{number}" for number in count(stateful.ordinals.start if stateful else 0))
+        for name in islice((each for each in numbered if f"{namespace}/{each}" not in self._taken), shortfall.missing):
+            own = _ephemeral_claims(name, spec) | {f"{prefix}-{name}": each for prefix, each in templates.items()}
+            self._add_claims(namespace, own)
+            self._taken.add(key := f"{namespace}/{name}")
+            self.pods.append(replace(model, name=name, uid=key, volume_claims=(*named, *own)))
+
+    def _add_claims(self, namespace: str, templates: dict[str, PersistentVolumeClaim]) -> None:
+        for name, template in templates.items():
+            metadata = ObjectMeta(name, namespace, annotations=template.metadata.annotations)
+            self.claims.append(PersistentVolumeClaim(metadata=metadata, spec=template.spec))
 
 
-def _owners(owned: KubeObject, workloads: dict[Identity, Workload]) -> set[Identity]:
-    """The workloads in the input that own it, directly or through one other."""
-    found = set()
-    for owner in _direct_owners(owned):
-        kind, namespace, name = owner
-        if owner in workloads:
-            found |= {owner, *_direct_owners(workloads[owner])}
-        elif kind in _MADE_BY:
-            found.add((_MADE_BY[kind], namespace, name.rpartition("-")[0]))
-    return {each for each in found if each in workloads}
+def _ephemeral_claims(pod_name: str, spec: PodSpec) -> dict[str, PersistentVolumeClaim]:
+    return {f"{pod_name}-{each.name}": each.ephemeral.volume_claim_template for each in spec.volumes if each.ephemeral}
 
 
-def _direct_owners(owned: KubeObject) -> Iterator[Identity]:
-    return ((owner.kind, owned.metadata.namespace, owner.name) for owner in owned.metadata.owner_references)
+def _identity_labels(shortfall: Shortfall) -> Labels:
+    """The labels that a controller adds, which `matchLabelKeys` reads. New pods join the newest one's revision."""
+    workload = shortfall.workload
+    made_up = content_hash(f"{type(workload).__name__}/{workload.key}".encode())[:10]
+    match workload:
+        case workloads.Deployment():
+            labels = {_TEMPLATE_HASH: made_up}
+        case workloads.StatefulSet():
+            labels = {"controller-revision-hash": made_up}
+        case workloads.Job() | workloads.CronJob():
+            labels = dict.fromkeys(_JOB_NAMES, workload.name) | dict.fromkeys(_JOB_UIDS, made_up)
+        case _:
+            labels = {}
+    newest = max(shortfall.present, key=lambda pod: pod.metadata.creation_timestamp or _LONG_AGO, default=Pod())
+    return {key: newest.labels.get(key, value) for key, value in labels.items()}
 
 
-def _replicas(workload: Workload, how_many: int, taken: set[str]) -> list[PodRecord]:
-    """Each gets the lowest number that is still free, and is added to `taken`."""
-    template = workload.template
-    metadata = ObjectMeta(workload.name, workload.metadata.namespace, labels=template.metadata.labels)
-    model = record_of(Pod(metadata=metadata, spec=template.spec))
-    if isinstance(workload, Replicated):
-        own_claims = tuple(each.metadata.name for each in workload.spec.volume_claim_templates)
-        model = msgspec.structs.replace(model, volume_claims=model.volume_claims + own_claims)
-    numbers = islice((number for number in count() if f"{workload.key}-{number}" not in taken), how_many)
-    replicas = [msgspec.structs.replace(model, name=f"{workload.name}-{number}") for number in numbers]
-    taken.update(replica.key for replica in replicas)
-    return replicas
+def _selecting_owner(workload: Workload, identity: Labels) -> KubeObject | None:
+    """The direct owner of its pods, if that is of a kind whose selector the default spread reads."""
+    metadata, labels = workload.metadata, workload.template.metadata.labels
+    if isinstance(workload, workloads.ReplicationController):
+        return cluster.ReplicationController(cluster.LabelsSpec(workload.spec.selector or labels), metadata=metadata)
+    if not isinstance(workload.spec, workloads.SetSpec):
+        return None
+    selector = workload.spec.selector or LabelSelector(labels)
+    if isinstance(workload, workloads.StatefulSet):
+        return cluster.StatefulSet(cluster.SelectorSpec(selector), metadata=metadata)
+    if isinstance(workload, workloads.Deployment):
+        metadata = ObjectMeta(f"{workload.name}-{identity[_TEMPLATE_HASH]}", metadata.namespace)
+        selector = replace(selector, match_labels=identity | selector.match_labels)
+    return cluster.ReplicaSet(cluster.SelectorSpec(selector), metadata=metadata)

@@ -1,36 +1,83 @@
 """Reads, plans and prints."""
 
+import gc
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
+
+import msgspec
 
 from services.cli.plan.documents import InputError, read_documents
 from services.cli.plan.objects import decode_objects
-from services.cli.plan.report import print_json, print_table, printable
+from services.cli.plan.report import print_json
 from services.cli.plan.scenario import scenario_of
+from services.cli.plan.table import print_table
+from services.cli.plan.wording import printable
 from shared.catalogs import CatalogError, load_catalog
+from shared.model.pod_spec import SpreadConstraint
+from shared.model.scheduler_config import MAX_CONFIG_CHARACTERS, parse_default_spread
 from shared.planning.planner import plan
 
 ALL_PLACED, SOME_REFUSED, BAD_INPUT = 0, 1, 2
 
 
-def run_plan(paths: Sequence[Path], catalog_path: Path | None, *, as_json: bool) -> int:
-    try:
-        catalog = load_catalog(catalog_path)
-        problem, notes = scenario_of(decode_objects(read_documents(paths)), catalog)
-    except (CatalogError, InputError) as error:
-        print(f"error: {printable(str(error))}", file=sys.stderr)
-        return BAD_INPUT
+@dataclass(frozen=True)
+class Options:
+    catalog: Path | None
+    scheduler_config: Path | None
+    preference_policy: Literal["Respect", "Ignore"]
+    min_values_policy: Literal["Strict", "BestEffort"]
+    output: Literal["table", "wide", "json"]
+
+
+def run_plan(paths: Sequence[Path], options: Options) -> int:
+    with _collector_paused():
+        try:
+            catalog, default_spread = load_catalog(options.catalog), _default_spread(options.scheduler_config)
+            problem, notes = scenario_of(decode_objects(read_documents(paths)), catalog, default_spread)
+        except (CatalogError, InputError) as error:
+            print(f"error: {printable(str(error))}", file=sys.stderr)
+            return BAD_INPUT
+    problem = msgspec.structs.replace(
+        problem, preference_policy=options.preference_policy, min_values_policy=options.min_values_policy
+    )
 
     started = time.perf_counter()
     result = plan(problem, catalog)
     solve_seconds = time.perf_counter() - started
 
-    if catalog_path is None and any(node.capacity_type == "spot" for node in result.nodes):
+    if relaxed := sorted({node.nodepool for node in result.nodes if node.min_values_relaxed}):
+        notes.append(f"minValues had to be relaxed for NodePool {', '.join(relaxed)}.")
+    if options.catalog is None and any(node.capacity_type == "spot" for node in result.nodes):
         notes.append("The bundled catalog's spot prices are made up.")
-    if as_json:
+    if options.output == "json":
         print_json(result, notes, solve_seconds)
     else:
-        print_table(result, notes)
+        print_table(result, notes, wide=options.output == "wide")
     return SOME_REFUSED if result.unschedulable else ALL_PLACED
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A cluster's dump is millions of objects with no cycles, which the collector would walk again and again."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
+def _default_spread(path: Path | None) -> tuple[SpreadConstraint, ...]:
+    if path is None:
+        return ()
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            return parse_default_spread(file.read(MAX_CONFIG_CHARACTERS + 1))
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    except ValueError as error:
+        raise InputError(f"{path}: {error}") from error

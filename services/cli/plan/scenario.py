@@ -1,22 +1,28 @@
 """Objects become the planner's problem, with a note on each thing that had to be assumed."""
 
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
+import msgspec
+
 from services.cli.plan.objects import Objects
-from services.cli.plan.pods import pods_of
+from services.cli.plan.pods import Population
+from services.cli.plan.storage import assumed_storage
+from services.cli.plan.wording import listed
+from shared.catalogs.kwok import reservation_of
 from shared.model import names
 from shared.model.catalog import Catalog
-from shared.model.cluster import DaemonSet, Node
+from shared.model.cluster import CSINode, DaemonSet, Namespace, Node, PersistentVolume, Service, VolumeAttachment
 from shared.model.karpenter import NodeClaimTemplate, NodeClassRef, NodePool, NodePoolSpec, TemplateSpec
 from shared.model.meta import ObjectMeta
-from shared.model.pods import PodRecord, PodShape
+from shared.model.pod_spec import SpreadConstraint
+from shared.model.pods import PodRecord
 from shared.model.quantities import parse_resources, total
 from shared.model.selectors import Requirement
-from shared.model.taints import Taint
+from shared.model.view import ClusterView
 from shared.planning.columns import columns_of
-from shared.planning.inputs import daemon_key, daemons_of, group_pods, with_residents
-from shared.planning.problem import ExistingNode, PoolState, Problem
+from shared.planning.inputs import problem_of, running_node
+from shared.planning.problem import PoolState, Problem
 from shared.planning.rules import unaliased
 
 _DEFAULT_REQUIREMENTS = (
@@ -33,7 +39,7 @@ DEFAULT_POOL = NodePool(
 )
 _DEFAULT_POOL_NOTE = "With no NodePool given, the default is on-demand, linux, amd64, no burstable or c1/m1/m2 types."
 
-_CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
+_TAKEN_AS_GIVEN = (Node, DaemonSet, Namespace, Service, PersistentVolume, CSINode, VolumeAttachment)
 _CLOUD_LABELS = (
     "karpenter.k8s.aws/",
     "karpenter.kwok.sh/instance-",
@@ -42,38 +48,28 @@ _CLOUD_LABELS = (
 )
 
 
-def scenario_of(objects: Objects, catalog: Catalog) -> tuple[Problem, list[str]]:
+def scenario_of(
+    objects: Objects, catalog: Catalog, default_spread: Sequence[SpreadConstraint] = ()
+) -> tuple[Problem, list[str]]:
+    """Builds the cluster that applying the input would give, and reads it as the provisioner reads a live one."""
     nodes = {node.name: node for node in objects.of(Node) if not node.deleting}
-    pods = pods_of(objects)
-    residents: defaultdict[str, list[PodRecord]] = defaultdict(list)
-    waiting = []
-    for pod in pods:
-        if pod.node_name in nodes:
-            residents[pod.node_name].append(pod)
-        elif pod.reschedulable and pod.active:
-            waiting.append(pod)
+    population = Population(objects)
+    waiting = [pod for pod in population.pods if pod.node_name not in nodes and pod.reschedulable and pod.active]
+    storage, storage_notes = assumed_storage(objects, population.claims, waiting)
 
-    shapes: dict[str, PodShape] = {}
-    existing = tuple(with_residents(_existing(node), residents[name], shapes) for name, node in nodes.items())
-    live_requests = {daemon_key(pod): pod.shape.requests for pod in pods if pod.daemon and pod.active}
+    view = ClusterView()
+    given = (each for each in objects.by_identity.values() if isinstance(each, _TAKEN_AS_GIVEN))
+    for fact in (*given, *population.owners, *storage):
+        view.apply(type(fact), fact.key, fact)
+    for pod in population.pods:
+        view.apply(PodRecord, pod.uid, pod)
+
     pools = objects.of(NodePool)
-    problem = Problem(
-        groups=group_pods(waiting),
-        pools=tuple(_pool_state(pool, list(nodes.values())) for pool in pools or [DEFAULT_POOL]),
-        daemons=daemons_of(objects.of(DaemonSet), live_requests),
-        nodes=existing,
-        resident_shapes=shapes,
-    )
-    return problem, list(_notes(objects, pools, waiting, catalog))
-
-
-def _existing(node: Node) -> ExistingNode:
-    return ExistingNode(
-        name=node.name,
-        labels=dict(node.labels),
-        allocatable=parse_resources(node.status.allocatable or node.status.capacity),
-        taints=(*node.spec.taints, _CORDON) if node.spec.unschedulable else node.spec.taints,
-    )
+    states = (_pool_state(pool, list(nodes.values())) for pool in pools or [DEFAULT_POOL])
+    problem = problem_of(view, waiting, map(running_node, nodes.values()), states, default_spread)
+    used = Counter(filter(None, (reservation_of(node.labels) for node in nodes.values())))
+    notes = [*_pool_notes(pools, catalog), *storage_notes, *_input_notes(objects, population, waiting)]
+    return msgspec.structs.replace(problem, reservations_used=dict(used)), notes
 
 
 def _pool_state(pool: NodePool, nodes: Sequence[Node]) -> PoolState:
@@ -81,18 +77,21 @@ def _pool_state(pool: NodePool, nodes: Sequence[Node]) -> PoolState:
     return PoolState(pool, total(parse_resources(each.capacity or each.allocatable) | {"nodes": 1} for each in own))
 
 
-def _notes(
-    objects: Objects, pools: Sequence[NodePool], waiting: Sequence[PodRecord], catalog: Catalog
-) -> Iterator[str]:
+def _pool_notes(pools: Sequence[NodePool], catalog: Catalog) -> Iterator[str]:
     if not pools:
         yield _DEFAULT_POOL_NOTE
     for pool in pools:
         keys = {unaliased(each).key for each in pool.spec.template.spec.requirements if not each.allows(None)}
         if unknown := sorted(key for key in keys - columns_of(catalog).keys if key.startswith(_CLOUD_LABELS)):
             yield f"NodePool {pool.name}: the catalog lacks {', '.join(unknown)}, so every type is taken to qualify."
+
+
+def _input_notes(objects: Objects, population: Population, waiting: Sequence[PodRecord]) -> Iterator[str]:
+    if unknown := sorted(population.priorities.unknown):
+        yield f"Not in the input, so taken to have priority 0: PriorityClass {listed(unknown)}."
     if moved := sum(bool(pod.node_name) for pod in waiting):
         yield f"Pods on nodes that are being deleted or are not in the input were planned anew: {moved:,}."
     if objects.repeated:
-        yield f"Given more than once, and the last one counts: {', '.join(dict.fromkeys(objects.repeated))}."
+        yield f"Given more than once, and the last one counts: {listed(list(dict.fromkeys(objects.repeated)))}."
     if objects.passed_over:
         yield f"Passed over: {', '.join(f'{count} {kind}' for kind, count in sorted(objects.passed_over.items()))}."

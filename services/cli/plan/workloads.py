@@ -1,28 +1,48 @@
-"""The controllers that make pods, and how many each wants."""
+"""The controllers that make pods, and how many each wants; also what only manifests need to say about a pod."""
 
 from typing import Annotated
 
 import msgspec
 
-from shared.model.meta import KubeObject, KubeValue, ObjectMeta, Status
-from shared.model.pod_spec import PodTemplate
+from shared.model import pod_spec
+from shared.model.cluster import PersistentVolumeClaim
+from shared.model.meta import KubeObject, KubeValue, Labels, Status
+from shared.model.selectors import LabelSelector
 
 Count = Annotated[int, msgspec.Meta(ge=0)]
 
 
-class ClaimTemplate(KubeValue, frozen=True):
-    metadata: ObjectMeta = ObjectMeta()
+class EphemeralVolumeSource(pod_spec.EphemeralVolumeSource, frozen=True):
+    volume_claim_template: PersistentVolumeClaim = PersistentVolumeClaim()
+
+
+class Volume(pod_spec.Volume, frozen=True):
+    ephemeral: EphemeralVolumeSource | None = None
+
+
+class PodSpec(pod_spec.PodSpec, frozen=True):
+    volumes: tuple[Volume, ...] = ()
+
+
+class PodTemplate(pod_spec.PodTemplate, frozen=True):
+    spec: PodSpec = PodSpec()
+
+
+class Pod(pod_spec.Pod, frozen=True):
+    spec: PodSpec = PodSpec()
+
+
+class PriorityClass(KubeObject, frozen=True):
+    value: Annotated[int, msgspec.Meta(ge=-(2**31), lt=2**31)] = 0
+    global_default: bool = False
 
 
 class ReplicatedSpec(KubeValue, frozen=True):
     template: PodTemplate
     replicas: Count = 1
-    volume_claim_templates: tuple[ClaimTemplate, ...] = ()
 
 
 class Replicated(KubeObject, frozen=True):
-    """A Deployment, ReplicaSet, StatefulSet or ReplicationController."""
-
     spec: ReplicatedSpec
 
     @property
@@ -32,6 +52,39 @@ class Replicated(KubeObject, frozen=True):
     @property
     def wanted(self) -> int:
         return self.spec.replicas
+
+
+class ControllerSpec(ReplicatedSpec, frozen=True):
+    selector: Labels = {}
+
+
+class ReplicationController(Replicated, frozen=True):
+    spec: ControllerSpec
+
+
+class SetSpec(ReplicatedSpec, frozen=True):
+    selector: LabelSelector | None = None
+
+
+class ReplicaSet(Replicated, frozen=True):
+    spec: SetSpec
+
+
+class Deployment(Replicated, frozen=True):
+    spec: SetSpec
+
+
+class Ordinals(KubeValue, frozen=True):
+    start: Count = 0
+
+
+class StatefulSetSpec(SetSpec, frozen=True):
+    volume_claim_templates: tuple[PersistentVolumeClaim, ...] = ()
+    ordinals: Ordinals = Ordinals()
+
+
+class StatefulSet(Replicated, frozen=True):
+    spec: StatefulSetSpec
 
 
 class JobSpec(KubeValue, frozen=True):

@@ -1,0 +1,61 @@
+"""What is wrong with an object, beyond what its types catch. Each fault starts with its path."""
+
+from collections.abc import Iterator
+
+from services.cli.plan.workloads import CronJob, Job, Replicated
+from shared.model.cluster import DaemonSet, Node, PersistentVolume, PersistentVolumeClaim
+from shared.model.karpenter import NodePool
+from shared.model.meta import KubeObject
+from shared.model.pod_spec import Pod, PodSpec
+from shared.model.pool_validation import validation_errors
+from shared.model.quantities import Quantities, parse_quantity
+
+
+def faults_of(decoded: KubeObject) -> Iterator[str]:
+    if not decoded.name:
+        yield "metadata.name: it is missing"
+    match decoded:
+        case NodePool():
+            yield from validation_errors(decoded)
+        case Node():
+            yield from _quantity_faults("status.capacity", decoded.status.capacity)
+            yield from _quantity_faults("status.allocatable", decoded.status.allocatable)
+        case PersistentVolume():
+            yield from _quantity_faults("spec.capacity", decoded.spec.capacity)
+        case PersistentVolumeClaim():
+            yield from _quantity_faults("spec.resources.requests", decoded.spec.resources.requests)
+        case Pod():
+            yield from _pod_faults("spec", decoded.spec)
+            for status in (*decoded.status.container_statuses, *decoded.status.init_container_statuses):
+                granted = status.resources.requests if status.resources else {}
+                yield from _quantity_faults(f"status of {status.name}: resources.requests", granted)
+                yield from _quantity_faults(f"status of {status.name}: allocatedResources", status.allocated_resources)
+        case CronJob():
+            yield from _pod_faults("spec.jobTemplate.spec.template.spec", decoded.template.spec)
+        case Replicated() | Job() | DaemonSet():
+            yield from _pod_faults("spec.template.spec", decoded.spec.template.spec)
+
+
+def _pod_faults(path: str, spec: PodSpec) -> Iterator[str]:
+    if not spec.containers:
+        yield f"{path}.containers: a pod needs at least one"
+    holders = {path: spec.resources}
+    for name, containers in (("containers", spec.containers), ("initContainers", spec.init_containers)):
+        holders |= {f"{path}.{name}[{index}]": each.resources for index, each in enumerate(containers)}
+    for holder, resources in holders.items():
+        yield from _quantity_faults(f"{holder}.resources.requests", resources.requests)
+        yield from _quantity_faults(f"{holder}.resources.limits", resources.limits)
+    yield from _quantity_faults(f"{path}.overhead", spec.overhead)
+    for index, constraint in enumerate(spec.topology_spread_constraints):
+        for field, number in (("maxSkew", constraint.max_skew), ("minDomains", constraint.min_domains)):
+            if not 0 < number < 2**31:
+                yield f"{path}.topologySpreadConstraints[{index}].{field}: {number} is not a positive 32-bit number"
+
+
+def _quantity_faults(path: str, quantities: Quantities) -> Iterator[str]:
+    for name, quantity in quantities.items():
+        try:
+            if parse_quantity(quantity, 1000) < 0:
+                yield f"{path}.{name}: {quantity} is negative"
+        except ValueError as error:
+            yield f"{path}.{name}: {error}"

@@ -4,6 +4,7 @@
 python3 dev.py demo [--once]   the demo; any other `joiner` command works too
 python3 dev.py test [ARGS]     the tests; ARGS go to pytest
 python3 dev.py lint            style, types and import rules
+python3 dev.py bench [ARGS]    the planner's benchmark
 """
 
 import fcntl
@@ -64,6 +65,9 @@ def main(command="--help", *arguments):
     elif command == "test":
         os.chdir(ROOT)
         become("pytest", "--numprocesses=2", "--dist=loadgroup", *arguments)
+    elif command == "bench":
+        os.environ["PYTHONPATH"] = str(ROOT)
+        become("python", "-m", "tests.benchmarks", *arguments)
     else:
         become("joiner", command, *arguments)
 

@@ -3,8 +3,7 @@
 import gc
 import sys
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -18,9 +17,11 @@ from services.cli.plan.scenario import scenario_of
 from services.cli.plan.table import print_table
 from services.cli.plan.wording import printable
 from shared.catalogs import CatalogError, load_catalog
+from shared.model.catalog import Catalog
 from shared.model.pod_spec import SpreadConstraint
 from shared.model.scheduler_config import MAX_CONFIG_CHARACTERS, parse_default_spread
 from shared.planning.planner import plan
+from shared.planning.problem import Problem
 
 ALL_PLACED, SOME_REFUSED, BAD_INPUT = 0, 1, 2
 
@@ -35,13 +36,12 @@ class Options:
 
 
 def run_plan(paths: Sequence[Path], options: Options) -> int:
-    with _collector_paused():
-        try:
-            catalog, default_spread = load_catalog(options.catalog), _default_spread(options.scheduler_config)
-            problem, notes = scenario_of(decode_objects(read_documents(paths)), catalog, default_spread)
-        except (CatalogError, InputError) as error:
-            print(f"error: {printable(str(error))}", file=sys.stderr)
-            return BAD_INPUT
+    try:
+        catalog = load_catalog(options.catalog)
+        problem, notes = load(paths, catalog, _default_spread(options.scheduler_config))
+    except (CatalogError, InputError) as error:
+        print(f"error: {printable(str(error))}", file=sys.stderr)
+        return BAD_INPUT
     problem = msgspec.structs.replace(
         problem, preference_policy=options.preference_policy, min_values_policy=options.min_values_policy
     )
@@ -61,12 +61,12 @@ def run_plan(paths: Sequence[Path], options: Options) -> int:
     return SOME_REFUSED if result.unschedulable else ALL_PLACED
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A cluster's dump is millions of objects with no cycles, which the collector would walk again and again."""
-    gc.disable()
+def load(
+    paths: Sequence[Path], catalog: Catalog, default_spread: Sequence[SpreadConstraint] = ()
+) -> tuple[Problem, list[str]]:
+    gc.disable()  # a cluster's dump is millions of objects, which the collector would walk again and again
     try:
-        yield
+        return scenario_of(decode_objects(read_documents(paths)), catalog, default_spread)
     finally:
         gc.enable()
 

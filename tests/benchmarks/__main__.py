@@ -1,0 +1,70 @@
+"""Measures how the planner scales. Exits with 1 if a goal is missed or a pod is refused."""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import yaml
+
+from tests.benchmarks import generators
+from tests.benchmarks.measuring import command_seconds, in_own_process, measure, write
+
+GIB = 2**30
+INPUTS = {
+    "backlog": (generators.backlog, 250),
+    "backlog-x10": (generators.backlog, 2500),
+    "different": (generators.all_different, 500),
+    "different-x10": (generators.all_different, 5000),
+    "full-cluster": (generators.full_cluster, 5000, 100),
+}
+
+
+def run(folder, seed, repeats):
+    print("INPUT             PODS  REFUSED  NODES  OVER FLOOR   LOAD s  SOLVE s  PEAK MiB")
+    found = {}
+    for name, recipe in INPUTS.items():
+        path = folder / f"{name}.json"
+        in_own_process(write, path, *recipe, seed)
+        each = found[name] = in_own_process(measure, path, repeats)
+        print(
+            f"{name:14}{each.pods:8,}{each.refused:9,}{each.nodes:7,}{each.over_floor:12.1%}"
+            f"{each.load_seconds:9.3f}{each.solve_seconds:9.3f}{each.peak_bytes / 2**20:10,.0f}",
+            flush=True,
+        )
+
+    as_yaml = folder / "backlog.yaml"
+    as_yaml.write_text(yaml.safe_dump_all(json.loads((folder / "backlog.json").read_text())))
+    whole = min(command_seconds(as_yaml) for _ in range(repeats))
+    solves = whole / found["backlog"].solve_seconds
+    print(f"\njoiner plan on the backlog as YAML, from start to exit: {whole:.3f} s, or {solves:.1f} solves\n")
+
+    goals = list(goals_of(found))
+    for title, value, most in goals:
+        print(f"{title:38}{value:8.3f}   at most {most:<5}{'met' if value <= most else 'MISSED'}")
+    return all(value <= most for _, value, most in goals) and not any(each.refused for each in found.values())
+
+
+def goals_of(found):
+    for name in ("backlog", "different"):
+        small, large = found[name], found[f"{name}-x10"]
+        yield f"{name}-x10 / {name}, solve", large.solve_seconds / small.solve_seconds, 12
+        yield f"{name}-x10, peak GiB", large.peak_bytes / GIB, 2
+    yield "full-cluster, solve / load", found["full-cluster"].solve_seconds / found["full-cluster"].load_seconds, 0.1
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="dev.py bench", description=__doc__)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--repeats", type=int, choices=range(1, 101), default=3, metavar="N", help="the best counts")
+    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="write the inputs here, and leave them")
+    options = parser.parse_args()
+    with TemporaryDirectory() as scratch:
+        folder = options.keep or Path(scratch)
+        folder.mkdir(parents=True, exist_ok=True)
+        sys.exit(0 if run(folder, options.seed, options.repeats) else 1)
+
+
+if __name__ == "__main__":
+    main()

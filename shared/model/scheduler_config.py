@@ -31,9 +31,10 @@ def parse_default_spread(config: str) -> tuple[SpreadConstraint, ...]:
     if len(config) > MAX_CONFIG_CHARACTERS:
         raise ValueError(f"it is longer than the limit of {MAX_CONFIG_CHARACTERS:,} characters")
     try:
-        spread = msgspec.convert(yaml.safe_load(config) or {}, _Config).pod_topology_spread
+        parsed = yaml.safe_load(config)
     except (yaml.YAMLError, RecursionError) as error:
         raise ValueError(f"it is neither YAML nor JSON: {' '.join(str(error).split())}") from error
+    spread = msgspec.convert({} if parsed is None else parsed, _Config).pod_topology_spread
 
     constraints: dict[tuple[str, str], SpreadConstraint] = {}
     for index, each in enumerate(spread.default_constraints or () if spread else ()):

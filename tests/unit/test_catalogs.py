@@ -69,6 +69,13 @@ def test_a_type_with_several_systems_is_offered_once_for_each(tmp_path):
     assert [loaded.node_labels(offering)[names.OS] for offering in loaded.offerings] == ["linux", "windows"]
 
 
+def test_a_reserved_offering_names_its_reservation_and_slots(tmp_path):
+    reserved = {names.ZONE: "a", names.CAPACITY_TYPE: "reserved", "example.com/reservation-id": "r-1"}
+    requirements = [{"key": key, "operator": "In", "values": [value]} for key, value in reserved.items()]
+    (loaded,) = load(tmp_path, [kwok_type(offerings=[{"ReservationCapacity": 2, "Requirements": requirements}])]).types
+    assert loaded.offerings == (Offering("a", "reserved", 0, {"example.com/reservation-id": "r-1"}, "r-1", 2),)
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
@@ -76,6 +83,7 @@ def test_a_type_with_several_systems_is_offered_once_for_each(tmp_path):
         ("[" * 100_000, "recursion"),
         ({}, "Expected `array`"),
         ([], "no instance type"),
+        ([kwok_type(offerings=[{"ReservationCapacity": 1, "Requirements": PLACE}])], "no requirement on a reservation"),
         ([kwok_type(), kwok_type()], "more than once"),
         ([kwok_type(resources={"cpu": "four", "memory": "1Gi"})], "'c-4x': 'four' is not a quantity"),
         ([kwok_type(resources={"cpu": "4"})], "resources.memory is missing"),

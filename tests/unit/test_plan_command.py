@@ -10,6 +10,8 @@ from typer.testing import CliRunner
 from services.cli.plan.command import plan
 from shared.model import names
 from tests.support.manifests import daemon_set, deployment, node_pool, pod, requirement
+from tests.support.problems import apart, preferring, spread, term
+from tests.support.storage import bound, claim, csi_node, storage_class, using, volume
 
 app = typer.Typer()
 app.command()(plan)
@@ -21,14 +23,22 @@ def run(*arguments, stdin=None):
     return CliRunner().invoke(app, [str(each) for each in arguments], input=stdin, catch_exceptions=False)
 
 
-def report(*manifests, exit_code=0):
-    result = run("-f", "-", "-o", "json", stdin=yaml.safe_dump_all(manifests))
+def report(*manifests, exit_code=0, options=()):
+    result = run("-f", "-", "-o", "json", *options, stdin=yaml.safe_dump_all(manifests))
     assert result.exit_code == exit_code, result.output
     return json.loads(result.stdout)
 
 
 def on_new_nodes(planned):
     return sorted(name.removeprefix("default/") for node in planned["nodes"] for name in node["pods"])
+
+
+def zone_of(planned):
+    return {name.removeprefix("default/"): node["zone"][-1] for node in planned["nodes"] for name in node["pods"]}
+
+
+def notes(planned):
+    return "\n".join(planned["notes"])
 
 
 def workload(kind, name, api_version="apps/v1", status=None, **spec):
@@ -66,6 +76,7 @@ def test_json_has_the_promised_keys():
     assert (refused["pod"], refused["codes"]) == ("default/huge-0", ["resources"])
     assert "3820m beside the DaemonSets" in refused["reason"]
     assert planned["usd_per_hour"] == 0.1728
+    assert 0 < planned["floor_usd_per_hour"] < planned["usd_per_hour"]
     assert "solve_seconds" in planned
 
 
@@ -157,6 +168,128 @@ def test_a_catalog_file_replaces_the_bundled_one(tmp_path):
     assert json.loads(result.stdout)["usd_per_hour"] == 3
 
 
+def stateful_set(replicas, class_name="fast", template=TEMPLATE, **spec):
+    claims = [claim("data", class_name)]
+    return workload("StatefulSet", "db", replicas=replicas, template=template, volumeClaimTemplates=claims, **spec)
+
+
+def test_a_stateful_sets_replicas_keep_their_claims_and_get_new_ones_from_the_class():
+    overridden = deployment("db", volumes=using("data"))["spec"]["template"]
+    planned = report(
+        stateful_set(2, template=overridden, ordinals={"start": 5}),
+        storage_class("fast", "us-east-1c"),
+        *bound("data-db-5", "us-east-1b"),
+    )
+    assert zone_of(planned) == {"db-5": "b", "db-6": "c"}
+    assert "claim" not in notes(planned)
+
+
+def test_each_replica_has_its_own_ephemeral_volume_from_the_default_class():
+    default = {"annotations": {"storageclass.kubernetes.io/is-default-class": "true"}}
+    scratch = [{"name": "tmp", "ephemeral": {"volumeClaimTemplate": {"spec": {}}}}]
+    planned = report(
+        deployment("job", 3, cpu="10m", memory="1Mi", volumes=scratch),
+        pod("solo", volumes=scratch),
+        storage_class("fast", "us-east-1b", metadata=default),
+        csi_node("elsewhere", 1),
+    )
+    assert [node["zone"] for node in planned["nodes"]] == ["us-east-1b"] * 4
+
+
+@pytest.mark.parametrize(
+    ("objects", "note"),
+    [
+        ([], "the claim is not in the input: default/data."),
+        ([claim("data", None)], "the claim has no StorageClass"),
+        ([claim("data", "gp3")], "StorageClass gp3 is not in the input"),
+        ([claim("data", volumeName="pv")], "PersistentVolume is not in the input"),
+        ([claim("data"), storage_class(mode="Immediate")], "StorageClass fast binds Immediate"),
+    ],
+)
+def test_storage_that_the_input_leaves_open_is_assumed_with_a_note(objects, note):
+    assert note in notes(report(pod("db", volumes=using("data")), *objects))
+
+
+def test_storage_that_the_input_rules_out_is_refused():
+    planned = report(stateful_set(1), storage_class(provisioner="kubernetes.io/no-provisioner"), exit_code=1)
+    assert "PersistentVolumeClaim default/data-db-0 is not bound" in planned["unschedulable"][0]["reason"]
+
+
+@pytest.mark.parametrize(("class_name", "winner"), [("high", "a"), ("system-node-critical", "a"), ("unknown", "b")])
+def test_under_a_limit_priority_classes_decide(class_name, winner):
+    classes = [
+        workload("PriorityClass", name, "scheduling.k8s.io/v1") | {"value": value, "globalDefault": name == "usual"}
+        for name, value in (("high", 100), ("usual", 10))
+    ]
+    pods = [pod("a", cpu="3", priorityClassName=class_name), pod("b", cpu="3")]
+    planned = report(node_pool(limits={"cpu": 4}), *classes, *pods, exit_code=1)
+    assert on_new_nodes(planned) == [winner]
+    assert ("PriorityClass unknown" in notes(planned)) == (class_name == "unknown")
+
+
+def test_match_label_keys_tell_revisions_apart():
+    rule = {"labels": {"app": "web"}, "affinity": apart(term("web", names.ZONE, matchLabelKeys=["pod-template-hash"]))}
+    assert len(on_new_nodes(report(deployment("blue", 3, **rule), deployment("green", 3, **rule)))) == 6
+
+    running = pod("web-abc-x", labels={"app": "web", "pod-template-hash": "abc"}, nodeName="n1")
+    cluster = [existing_node("n1", "8", {names.ZONE: "us-east-1a"}), owned(running, "ReplicaSet", "web-abc")]
+    assert sorted(zone_of(report(*cluster, deployment("web", 3, **rule))).values()) == ["b", "c"]
+
+
+@pytest.mark.parametrize("kind", ["Deployment", "ReplicaSet", "StatefulSet", "ReplicationController", "Job"])
+def test_a_scheduler_config_spreads_what_an_owner_or_a_service_selects(tmp_path, kind):
+    constraint = {"maxSkew": 1, "topologyKey": names.ZONE, "whenUnsatisfiable": "DoNotSchedule"}
+    (tmp_path / "config").write_text(json.dumps({"podTopologySpread": {"defaultConstraints": [constraint]}}))
+    version = {"ReplicationController": "v1", "Job": "batch/v1"}.get(kind, "apps/v1")
+    template = deployment("web", cpu="10m", memory="1Mi")["spec"]["template"]
+    objects = [workload(kind, "web", version, replicas=3, parallelism=3, template=template)]
+    objects += [workload("Service", "web", "v1", selector={"app": "web"})] * (kind == "Job")
+    assert len(report(*objects)["nodes"]) == 1
+    planned = report(*objects, options=["--scheduler-config", tmp_path / "config"])
+    assert sorted(zone_of(planned).values()) == ["a", "b", "c"]
+
+
+def test_the_policies_are_options():
+    choosy = pod("web", affinity=preferring(requirement(names.ZONE, "us-east-1c")))
+    assert zone_of(report(choosy)) == {"web": "c"}
+    assert zone_of(report(choosy, options=["--preference-policy", "ignore"])) == {"web": "a"}
+
+    varied = node_pool(requirements=[requirement(names.INSTANCE_TYPE, "m5.large", "m5.xlarge") | {"minValues": 2}])
+    assert report(varied, pod("big", cpu="3"), exit_code=1)["unschedulable"][0]["codes"] == ["min_values"]
+    relaxed = report(varied, pod("big", cpu="3"), options=["--min-values-policy", "BestEffort"])
+    assert "minValues had to be relaxed for NodePool default." in relaxed["notes"]
+
+
+def test_existing_nodes_use_up_their_reservation(tmp_path):
+    def offering(price, capacity_type, *more, slots=0):
+        place = [requirement(names.ZONE, "z"), requirement(names.CAPACITY_TYPE, capacity_type), *more]
+        return {"Price": price, "Requirements": place, "ReservationCapacity": slots}
+
+    offerings = [offering(1, "on-demand"), offering(0.1, "reserved", requirement("a.io/reservation-id", "r"), slots=2)]
+    (tmp_path / "types").write_text(
+        json.dumps([{"name": "box", "resources": {"cpu": 2, "memory": "8Gi"}, "offerings": offerings}])
+    )
+    objects = [node_pool(requirements=[]), existing_node("n1", "0", {"a.io/reservation-id": "r"}), deployment("web", 3)]
+    planned = report(*objects, options=["--catalog", tmp_path / "types"])
+    assert sorted(node["capacity_type"] for node in planned["nodes"]) == ["on-demand", "on-demand", "reserved"]
+
+
+def test_a_long_table_is_cut_short_but_adds_up_and_wide_leaves_nothing_out():
+    families, sizes = ("m5", "c5", "r5", "m6a", "c6a", "r6a"), ("large", "xlarge", "2xlarge", "4xlarge", "12xlarge")
+    types = [f"{family}.{size}" for family in families for size in sizes]
+    placed = [deployment(each, 2, cpu="100m", nodeSelector={names.INSTANCE_TYPE: each}) for each in types]
+    text = yaml.safe_dump_all([*placed, *(pod(each, nodeSelector={"team": each}) for each in types)])
+
+    table = run("-f", "-", stdin=text).stdout
+    *_, rest, total = (line.split() for line in table.split("\n\n")[0].splitlines())
+    assert (rest[:4], total[:3]) == (["6", "more", "6", "12"], ["total", "30", "60"])
+    assert "over the floor of $" in table
+    assert "and 10 more, for other reasons" in table
+
+    wide = run("-f", "-", "-o", "wide", stdin=text).stdout
+    assert all(f"default/{each}-* (2)" in wide and f"team In [{each}]" in wide for each in types)
+
+
 ALIAS_BOMB = "a0: &a0 [x]\n" + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i}, ' * 10}]\n" for i in range(12))
 
 
@@ -178,6 +311,10 @@ ALIAS_BOMB = "a0: &a0 [x]\n" + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i}, ' * 10}]
             "NodePool default: spec.template.spec.requirements[0]",
         ),
         (node_pool() | {"apiVersion": "karpenter.sh/v1beta1"}, "karpenter.sh/v1beta1 is no longer served"),
+        (workload("Provisioner", "old", "karpenter.sh/v1alpha5"), "a Provisioner was replaced by the NodePool"),
+        (pod("web", topologySpreadConstraints=[spread("web", skew=0)]), "topologySpreadConstraints[0].maxSkew: 0 is"),
+        (storage_class(mode="Later"), "StorageClass fast: volumeBindingMode"),
+        (volume("pv", capacity={"storage": "big"}), "PersistentVolume pv: spec.capacity.storage"),
         ("kind: Pod\n  name: [", "line 2"),
         (deployment("web") | {"kind": "Deploymnet"}, "apps/v1 has no kind 'Deploymnet'"),
         (pod("web") | {"kind": "pod"}, "v1 has no kind 'pod'"),
@@ -198,7 +335,7 @@ def test_bad_input_exits_with_2_and_names_the_cause(tmp_path, content, message):
 
 
 def test_missing_files_exit_with_2(tmp_path):
-    for arguments in (["-f", tmp_path / "absent"], ["-f", "-", "--catalog", tmp_path / "absent"]):
-        result = run(*arguments)
+    for option in ("-f", "--catalog", "--scheduler-config"):
+        result = run(option, tmp_path / "absent", "-f", "-")
         assert result.exit_code == 2
         assert "absent: No such file" in result.stderr

@@ -30,7 +30,7 @@ class ControlPlane:
         self._etcd_port = supervisor.reserve_port()
         self.etcd_url = f"https://{LOOPBACK}:{self._etcd_port}"
 
-    def launch_api_server(self) -> None:
+    def launch_api_server(self, more_flags: str = "") -> None:
         self._write_credentials()
         peer_port = self._supervisor.reserve_port()
         peer = f"https://{LOOPBACK}:{peer_port}"
@@ -57,14 +57,17 @@ class ControlPlane:
             --service-account-key-file credentials/service-account.key
             --service-account-signing-key-file credentials/service-account.key
             --service-account-issuer https://kubernetes.default.svc
-            --endpoint-reconciler-type none --service-cluster-ip-range 10.96.0.0/16""",
+            --endpoint-reconciler-type none --service-cluster-ip-range 10.96.0.0/16 {more_flags}""",
             https=self.port,
         )
 
-    def launch_controllers(self) -> None:
+    def launch_scheduler(self, flags: str = CONTROLLER_FLAGS) -> None:
         """Waits for the API server first."""
         self._wait_for("kube-apiserver", "/readyz")
-        self._launch("kube-scheduler", CONTROLLER_FLAGS)
+        self._launch("kube-scheduler", flags)
+
+    def launch_controllers(self) -> None:
+        self.launch_scheduler()
         # Simulated kubelets fall silent while cloud-gateway is down, and an external one may send no heartbeat.
         self._launch("kube-controller-manager", f"{CONTROLLER_FLAGS} --node-monitor-grace-period 24h")
 

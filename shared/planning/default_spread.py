@@ -3,14 +3,16 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-import msgspec
+from msgspec.structs import replace
 
 from shared.model.cluster import ReplicaSet, ReplicationController, Service, StatefulSet
 from shared.model.meta import Labels
 from shared.model.pod_spec import SpreadConstraint
-from shared.model.pods import PodRecord
+from shared.model.pods import PodRecord, PodShape
 from shared.model.selectors import LabelSelector, Requirement
 from shared.model.view import ClusterView
+
+Selector = tuple[Requirement, ...]
 
 _OWNERS: dict[str, type[ReplicaSet | StatefulSet]] = {"ReplicaSet": ReplicaSet, "StatefulSet": StatefulSet}
 
@@ -18,24 +20,29 @@ _OWNERS: dict[str, type[ReplicaSet | StatefulSet]] = {"ReplicaSet": ReplicaSet, 
 class DefaultSpread:
     def __init__(self, view: ClusterView, constraints: Sequence[SpreadConstraint]) -> None:
         self._view, self._constraints = view, constraints
-        self._known: dict[tuple[str, str, str], tuple[SpreadConstraint, ...]] = {}
+        self._known: dict[tuple[str, str, str], Selector] = {}
         self._services: defaultdict[tuple[str, str, str], list[Labels]] = defaultdict(list)  # by one of their labels
         for service in view.all(Service) if constraints else ():
             if selector := service.spec.selector:
                 self._services[service.metadata.namespace, *min(selector.items())].append(selector)
 
-    def of(self, pod: PodRecord) -> tuple[SpreadConstraint, ...]:
+    def selector_of(self, pod: PodRecord) -> Selector:
         """Empty if the pod has constraints of its own, or neither a Service nor an owner that selects it."""
         if pod.shape.spread or not self._constraints:
             return ()
         key = (pod.shape.fingerprint, pod.owner_kind, pod.owner_name)
         if key not in self._known:
-            selector = self._selector(pod)
-            applied = self._constraints if selector != LabelSelector() else ()
-            self._known[key] = tuple(msgspec.structs.replace(each, label_selector=selector) for each in applied)
+            self._known[key] = self._selector(pod)
         return self._known[key]
 
-    def _selector(self, pod: PodRecord) -> LabelSelector:
+    def applied(self, shape: PodShape, selector: Selector) -> PodShape:
+        """The fingerprint stays, so that a node's promise to these pods still names them once they are bound."""
+        if not selector:
+            return shape
+        chosen = LabelSelector(match_expressions=selector)
+        return replace(shape, spread=tuple(replace(each, label_selector=chosen) for each in self._constraints))
+
+    def _selector(self, pod: PodRecord) -> Selector:
         labels: Labels = {}
         for label in pod.shape.labels.items():
             for selector in self._services.get((pod.namespace, *label), ()):
@@ -44,9 +51,12 @@ class DefaultSpread:
 
         owner_key = f"{pod.namespace}/{pod.owner_name}"
         if pod.owner_kind == "ReplicationController" and (old := self._view.get(ReplicationController, owner_key)):
-            return LabelSelector(labels | old.spec.selector)
+            return _equalities(labels | old.spec.selector)
         if pod.owner_kind in _OWNERS and (owner := self._view.get(_OWNERS[pod.owner_kind], owner_key)):
             own = owner.spec.selector
-            equalities = (Requirement(key, "In", (value,)) for key, value in sorted(own.match_labels.items()))
-            return LabelSelector(labels, (*equalities, *own.match_expressions))
-        return LabelSelector(labels)
+            return (*_equalities(labels), *_equalities(own.match_labels), *own.match_expressions)
+        return _equalities(labels)
+
+
+def _equalities(labels: Labels) -> Selector:
+    return tuple(Requirement(key, "In", (value,)) for key, value in sorted(labels.items()))

@@ -1,7 +1,7 @@
 """Builds the planner's inputs from cluster objects, the same way for a live cluster and for manifests."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 
 import msgspec
@@ -20,10 +20,11 @@ from shared.model.cluster import (
     StorageClass,
     VolumeAttachment,
 )
-from shared.model.meta import KubeObject, canonical_json
+from shared.model.meta import KubeObject
 from shared.model.pod_spec import PodSpec, SpreadConstraint
 from shared.model.pods import PodRecord, PodShape, shape_of
 from shared.model.quantities import Resources, parse_resources, peak, total
+from shared.model.selectors import Requirement
 from shared.model.taints import Taint, Toleration
 from shared.model.view import ClusterView
 from shared.planning.attachments import Attachments
@@ -38,7 +39,6 @@ _DAEMON_TOLERATIONS = tuple(
 )
 _CORDONED = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 _NO_VOLUMES = VolumeNeeds()
-_UNKNOWN_VOLUMES = VolumeNeeds(error="its volume claims are unknown")
 _NOT_STARTED = datetime.max.replace(tzinfo=UTC)
 
 # What `problem_of` reads from the view, beside pods. A view needs the second lot only if there is a default spread.
@@ -61,14 +61,20 @@ def problem_of(
     nodes: Iterable[ExistingNode],
     pools: Iterable[PoolState],
     default_spread: Sequence[SpreadConstraint] = (),
+    daemon_pods: Iterable[PodRecord] | None = None,
 ) -> Problem:
-    """`nodes` are those that stay. Their pods, volumes and attach limits are filled in from the view."""
+    """`nodes` are those that stay. Their pods, volumes and attach limits are filled in from the view.
+
+    A caller that keeps track of the `daemon_pods` saves a walk over all pods.
+    """
+    if daemon_pods is None:
+        daemon_pods = (pod for pod in view.all(PodRecord) if pod.daemon)
     shapes: dict[str, PodShape] = {}
     attachments = Attachments(view)
     return Problem(
-        groups=group_pods(waiting, volume_needs(view, waiting, attachments), DefaultSpread(view, default_spread).of),
+        groups=group_pods(waiting, volume_needs(view, waiting, attachments), DefaultSpread(view, default_spread)),
         pools=tuple(pools),
-        daemons=daemons_of(view.all(DaemonSet), _newest_daemon_requests(view)),
+        daemons=daemons_of(view.all(DaemonSet), _newest_requests(daemon_pods)),
         nodes=tuple(
             with_residents(attachments.added_to(node), view.pods_on(node.name), shapes)
             for node in sorted(nodes, key=lambda node: node.name)
@@ -80,29 +86,22 @@ def problem_of(
 
 
 def group_pods(
-    pods: Iterable[PodRecord],
-    volumes: Mapping[str, VolumeNeeds] = {},
-    spread_of: Callable[[PodRecord], tuple[SpreadConstraint, ...]] = lambda _: (),
+    pods: Iterable[PodRecord], volumes: Mapping[str, VolumeNeeds], default_spread: DefaultSpread
 ) -> tuple[PodGroup, ...]:
     """`volumes` are by pod key. The order of the result does not depend on the order of the pods."""
-    alike: defaultdict[tuple[str, VolumeNeeds, bytes], list[PodRecord]] = defaultdict(list)
+    alike: defaultdict[tuple[str, VolumeNeeds, tuple[Requirement, ...]], list[PodRecord]] = defaultdict(list)
     for pod in pods:
-        needs = volumes.get(pod.key, _UNKNOWN_VOLUMES) if pod.volume_claims else _NO_VOLUMES
-        alike[pod.shape.fingerprint, needs, canonical_json(spread_of(pod))].append(pod)
+        needs = volumes[pod.key] if pod.volume_claims else _NO_VOLUMES
+        alike[pod.shape.fingerprint, needs, default_spread.selector_of(pod)].append(pod)
     groups = (
-        PodGroup(_spread(members[0].shape, spread_of(members[0])), tuple(sorted(pod.key for pod in members)), needs)
-        for (_, needs, _), members in alike.items()
+        PodGroup(default_spread.applied(members[0].shape, selector), tuple(sorted(pod.key for pod in members)), needs)
+        for (_, needs, selector), members in alike.items()
     )
     return tuple(sorted(groups, key=lambda group: (group.shape.fingerprint, group.pods)))
 
 
-def _spread(shape: PodShape, by_default: tuple[SpreadConstraint, ...]) -> PodShape:
-    """The fingerprint stays, so that a node's promise to these pods still names them once they are bound."""
-    return msgspec.structs.replace(shape, spread=by_default) if by_default else shape
-
-
-def _newest_daemon_requests(view: ClusterView) -> dict[str, Resources]:
-    pods = sorted((pod for pod in view.all(PodRecord) if pod.daemon), key=lambda pod: pod.started_at or _NOT_STARTED)
+def _newest_requests(daemon_pods: Iterable[PodRecord]) -> dict[str, Resources]:
+    pods = sorted(daemon_pods, key=lambda pod: pod.started_at or _NOT_STARTED)
     return {daemon_key(pod): pod.shape.requests for pod in pods}
 
 

@@ -1,18 +1,16 @@
 """What the volume claims of waiting pods ask of a node, as kube-scheduler's volume filters see it."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Iterator
 
 from shared.model import names
 from shared.model.cluster import SELECTED_NODE, Node, PersistentVolume, PersistentVolumeClaim, StorageClass
 from shared.model.pods import PodRecord
-from shared.model.quantities import Quantities, parse_quantity
 from shared.model.selectors import NodeSelector, NodeSelectorTerm, Requirement
 from shared.model.view import ClusterView
 from shared.planning.attachments import Attachments
+from shared.planning.free_volumes import FreeVolumes, Reach
 from shared.planning.problem import VolumeNeeds
-
-Reach = tuple[NodeSelector, ...]  # all must hold
 
 _NO_PROVISIONER = ("", "kubernetes.io/no-provisioner")
 _PLACE_LABELS = (
@@ -60,9 +58,7 @@ class _Claims:
         self._holders: dict[str, str] = {}  # the first pod to use each claim
         for pod in staying:
             self.hold(pod)
-        self._by_class: defaultdict[str, list[PersistentVolume]] = defaultdict(list)
-        for volume in sorted(view.all(PersistentVolume), key=lambda volume: volume.name):
-            self._by_class[volume.class_name].append(volume)
+        self._free = FreeVolumes(view.all(PersistentVolume))
 
     def hold(self, pod: PodRecord) -> None:
         for name in pod.volume_claims:
@@ -103,14 +99,16 @@ class _Claims:
         return (*_allowed_topologies(storage_class), *self._chosen_zone(claim))
 
     def _ready_made_reach(self, claim: PersistentVolumeClaim) -> Reach:
-        places = [each.spec.node_affinity.required for each in self._by_class[claim.class_name] if _suits(each, claim)]
-        if not places:
+        try:
+            reach = self._free.take(claim)
+        except ValueError as error:
+            raise _UnusableError(f"cannot be matched with a PersistentVolume: {error}") from error
+        if reach is None:
             raise _UnusableError(
                 f"is not bound, its StorageClass {claim.class_name} has no provisioner, "
                 "and no free PersistentVolume suits it"
             )
-        terms = (term for place in places if place for term in place.node_selector_terms)
-        return () if None in places else (NodeSelector(tuple(dict.fromkeys(terms))),)
+        return reach
 
     def _chosen_zone(self, claim: PersistentVolumeClaim) -> Iterator[NodeSelector]:
         """A volume that is already being made for one node will most likely be confined to that node's zone."""
@@ -135,24 +133,3 @@ def _allowed_topologies(storage_class: StorageClass) -> Reach:
         for term in storage_class.allowed_topologies
     )
     return (NodeSelector(terms),) if terms else ()
-
-
-def _suits(volume: PersistentVolume, claim: PersistentVolumeClaim) -> bool:
-    offered, asked = volume.spec, claim.spec
-    if offered.claim_ref:
-        available = f"{offered.claim_ref.namespace}/{offered.claim_ref.name}" == claim.key
-    else:
-        available = asked.selector.matches(volume.labels) and set(asked.access_modes) <= set(offered.access_modes)
-    return (
-        available
-        and not volume.deleting
-        and offered.volume_mode == asked.volume_mode
-        and _storage_bytes(offered.capacity) >= _storage_bytes(asked.resources.requests)
-    )
-
-
-def _storage_bytes(quantities: Quantities) -> int:
-    try:
-        return parse_quantity(quantities.get("storage", 0), 1)
-    except ValueError as error:
-        raise _UnusableError(f"cannot be matched with a PersistentVolume: {error}") from error

@@ -185,6 +185,13 @@ def test_a_class_without_a_provisioner_needs_a_free_volume_that_suits(change, su
     assert suits or "has no provisioner, and no free PersistentVolume suits it" in refused(result)["db"]
 
 
+def test_free_volumes_serve_one_claim_each_on_however_many_hosts():
+    disks = [volume(f"pv-{at}", f"n{at:03}", key=names.HOSTNAME, storageClassName="fast") for at in range(300)]
+    local = storage_class(provisioner="kubernetes.io/no-provisioner")
+    assert planned(local, *disks, node("n299"), *own_claims(1)).seated == {"n299": ("default/db-0",)}
+    assert list(refused(planned(local, disks[0], node("n000"), *own_claims(2)))) == ["db-1"]
+
+
 def test_read_write_once_pod_admits_one_pod():
     sole = [claim("data", accessModes=["ReadWriteOncePod"]), storage_class(), node("n1")]
     old, new = pod("old", "data", nodeName="n1"), pod("new", "data")

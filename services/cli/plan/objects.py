@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
@@ -105,17 +106,16 @@ def _add(objects: Objects, manifest: Any, document: Document) -> None:
         objects.passed_over[kind] += 1
         return
 
-    manifest = _without_nulls(manifest)
-    metadata = manifest.setdefault("metadata", {})
+    metadata = manifest.get("metadata") or {}
     if isinstance(metadata, dict):
-        _complete(metadata, len(objects.by_identity), namespaced=namespaced)
+        metadata = _completed(metadata, len(objects.by_identity), namespaced=namespaced)
     title = _title(kind, metadata)
     try:
         if not api_version or group not in groups:
             raise ValueError(f"apiVersion: {api_version!r} is not one that has this kind")
         if model is NodePool and api_version != NodePool.API_VERSION:
             raise ValueError(f"apiVersion: {_why_not_served(api_version)}")
-        decoded = msgspec.convert(manifest, model)
+        decoded = _decoded(manifest | {"metadata": metadata}, model)
         if faults := list(faults_of(decoded)):
             raise ValueError("; ".join(faults))
     except ValueError as error:
@@ -142,6 +142,13 @@ def _is_misspelt(kind: str, group: str) -> bool:
     return group in ("", "karpenter.sh") and kind.casefold() in map(str.casefold, _KINDS)
 
 
+def _decoded(manifest: Json, model: type[T]) -> T:
+    if model is workloads.Pod:  # pods are most of a dump, and the fields that we read of them are seldom null
+        with suppress(msgspec.ValidationError):
+            return msgspec.convert(manifest, model)
+    return msgspec.convert(_without_nulls(manifest), model)
+
+
 def _without_nulls(value: Any) -> Any:
     """As the API server reads YAML: null is as good as absent, and every key is text."""
     if isinstance(value, dict):
@@ -151,10 +158,10 @@ def _without_nulls(value: Any) -> Any:
     return value
 
 
-def _complete(metadata: Json, serial: int, *, namespaced: bool) -> None:
-    metadata["namespace"] = (metadata.get("namespace") or "default") if namespaced else ""
-    if not metadata.get("name") and "generateName" in metadata:
-        metadata["name"] = f"{metadata['generateName']}{serial}"
+def _completed(metadata: Json, serial: int, *, namespaced: bool) -> Json:
+    namespace = (metadata.get("namespace") or "default") if namespaced else ""
+    generated = f"{prefix}{serial}" if (prefix := metadata.get("generateName")) else ""
+    return metadata | {"namespace": namespace, "name": metadata.get("name") or generated}
 
 
 def _title(kind: str, metadata: Any) -> str:

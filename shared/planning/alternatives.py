@@ -33,10 +33,10 @@ class Alternatives:
     offerings: Mask  # those on sale, within `places`, of the types that suit the pods wherever they are launched
 
 
-def alternatives_for(cargo: Cargo) -> Alternatives:
+def alternatives_for(cargo: Cargo, barred: Mask | None = None) -> Alternatives:
     pool = cargo.blueprint.pool
     market, columns = pool.market, pool.market.columns
-    suitable = _suitable(cargo)
+    suitable = _suitable(cargo) if barred is None else _suitable(cargo) & ~barred
     unsuitable = pool.offerings & ~suitable
     usable = suitable & market.on_sale
 
@@ -49,7 +49,8 @@ def _suitable(cargo: Cargo) -> Mask:
     blueprint, columns = cargo.blueprint, cargo.blueprint.pool.market.columns
     suitable = blueprint.pool.offerings & blueprint.holding(cargo.load)
     for rules in cargo.rules:
-        suitable &= blueprint.selected_by(rules)
+        selected = blueprint.selected_by(rules)
+        suitable &= selected if selected[cargo.offering] else blueprint.selected_by(rules.without_needed_daemons)
     for key in cargo.pinned & columns.keys:
         suitable &= columns.label(key).codes == columns.label(key).codes[cargo.offering]
     # A reservation's slots are counted, so only a claim that was given one may draw on it.

@@ -18,7 +18,7 @@ from shared.planning.market import Market
 from shared.planning.problem import PoolState
 from shared.planning.rules import UNNAMED, NodeRules, Term, as_requirements, matchable_labels, unaliased
 
-_MOST_BLUEPRINTS = 64  # for one term of one pod
+_MOST_BLUEPRINTS = 512  # for one term of one pod
 
 
 class Pool:
@@ -117,15 +117,15 @@ class Blueprint:
         """Those that match, and whose daemons suit the pod too."""
         selected = self.matching(rules)
         if rules.beside_daemons:
-            selected = selected & self._daemons[sorted(rules.beside_daemons)].any(axis=0)
+            selected = selected & self.daemons[sorted(rules.beside_daemons)].any(axis=0)
         if rules.apart_from_daemons:
-            selected = selected & ~self._daemons[sorted(rules.apart_from_daemons)].any(axis=0)
+            selected = selected & ~self.daemons[sorted(rules.apart_from_daemons)].any(axis=0)
         return selected
 
     @cached_property
     def room(self) -> Amounts:
         """What is left for pods beside the daemons, by resource and offering."""
-        return np.asarray(self.pool.allocatable - self.pool.market.daemon_requests.T @ self._daemons)
+        return np.asarray(self.pool.allocatable - self.pool.market.daemon_requests.T @ self.daemons)
 
     def holding(self, load: Amounts) -> Mask:
         return np.asarray((self.room >= load[:, None]).all(axis=0))
@@ -139,7 +139,7 @@ class Blueprint:
 
     def site(self, offering: int) -> Site:
         if offering not in self._sites:
-            columns, daemons = self._columns, np.flatnonzero(self._daemons[:, offering]).tolist()
+            columns, daemons = self._columns, np.flatnonzero(self.daemons[:, offering]).tolist()
             own = columns.types[columns.type_of[offering]].node_labels(columns.offerings[offering])
             feeds = tuple(tally for daemon in daemons for tally in self.pool.market.daemon_feeds[daemon])
             amounts = self.pool.allocatable[:, offering], self.room[:, offering]
@@ -147,7 +147,7 @@ class Blueprint:
         return self._sites[offering]
 
     @cached_property
-    def _daemons(self) -> Mask:
+    def daemons(self) -> Mask:
         """Whether each daemon would run on each offering."""
         daemons = self.pool.market.daemon_rules
         runs = [self._nothing if rules.untolerated(self.pool.taints) else self.matching(rules) for rules in daemons]

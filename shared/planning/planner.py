@@ -81,6 +81,8 @@ class _Planner:
 
     def _bought(self, budget: Budget) -> Draft:
         for demand in self._demands:
+            if demand.rules.beside_daemons and not any(launchable_offerings(demand, demand.rules, self._pools, budget)):
+                demand.rules = demand.rules.without_needed_daemons
             demand.launchable = _launchable_domains(demand, self._pools, budget)
         bands = [self._demands]
         by_priority = [list(band) for _, band in groupby(self._demands, key=lambda each: each.priority)]
@@ -99,10 +101,11 @@ class _Planner:
             before = sum(len(each.pods) for each in demands)
             draft.fill_gaps(demands)
             self._buy_from([each for each in self._pools if not each.state.troubled], draft, demands, effort)
-            if not draft.board.open[: len(self._nodes)].all():
-                draft.board.open[: len(self._nodes)] = True  # doubtful nodes
+            if len(doubtful := np.flatnonzero(~self._board.open)):
+                draft.board.open[doubtful] = True
                 for assignment in seat(draft.board, self._nodes, [each for each in demands if each.pods]):
                     draft.settle(assignment)
+                draft.board.open[doubtful] = False  # the pods that come next try the sound pools first, too
             self._buy_from([each for each in self._pools if each.state.troubled], draft, demands, effort)
             if sum(len(each.pods) for each in demands) == before or not any(each.topology.rules for each in demands):
                 return
@@ -126,10 +129,10 @@ class _Planner:
     def _rounds(self, pools: Sequence[Pool], soft_taints: bool) -> Iterator[Round]:
         for _, group in groupby(pools, key=lambda pool: pool.weight):
             equals = list(group)
-            for reserved in (True, False) if equals[0].market.columns.reserved.any() else (False,):
-                yield Round(equals, reserved, soft_taints)
-            if self._problem.min_values_policy == "BestEffort" and any(pool.min_values for pool in equals):
-                yield Round(equals, False, soft_taints, min_values=False)
+            may_relax = self._problem.min_values_policy == "BestEffort" and any(pool.min_values for pool in equals)
+            for min_values in (True, False) if may_relax else (True,):
+                for reserved in (True, False) if equals[0].market.columns.reserved.any() else (False,):
+                    yield Round(equals, reserved, soft_taints, min_values)
 
     def _held_back_by_limits(self, draft: Draft, at_first: Budget) -> bool:
         """Whether a pod is left that could have been launched for, and that outranks one which was."""

@@ -33,6 +33,11 @@ class NodeRules:
         binding = (taint for taint in taints if soft or taint.effect != "PreferNoSchedule")
         return next((taint for taint in binding if not tolerated(taint, self.tolerations)), None)
 
+    @property
+    def without_needed_daemons(self) -> "NodeRules":
+        """For a pod whose host affinity is met by some other pod, or that is the first of its group."""
+        return replace(self, beside_daemons=frozenset())
+
     def within(self, selector: NodeSelector) -> "NodeRules":
         """Narrowed to the nodes that the selector matches too."""
         others = [

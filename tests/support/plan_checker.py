@@ -1,172 +1,170 @@
 """Judges a plan one pod and one offering at a time. It shares no logic with the planner, only the data types."""
 
+import random
 from collections import Counter
-from itertools import product
+from dataclasses import replace
 
 from shared.model import names
 from shared.model.quantities import parse_resources
+from tests.support.plan_worlds import bound, depends_on_others, existing_host, launchable, new_host, offerings, on_sale
+from tests.support.scheduler_filters import Cluster, add, covers, hard_spread, meets, node_takes
 
-COMPARE = {"Gt": int.__gt__, "Lt": int.__lt__, "Gte": int.__ge__, "Lte": int.__le__}
-STARTED = {names.REGISTERED: "true", names.INITIALIZED: "true"}
+_OTHER_WORLDS = 2
 
 
 def check_plan(problem, catalog, plan):
-    shapes = {pod: group.shape for group in problem.groups for pod in group.pods}
-    placed = [pod for node in plan.nodes for pod in node.pods] + [pod for pods in plan.seated.values() for pod in pods]
-    refused = [pod for entry in plan.unschedulable for pod in entry.pods]
-    assert sorted(placed + refused) == sorted(shapes), "every pod has exactly one outcome"
-
-    existing = {node.name: node for node in problem.nodes}
-    for name, pods in plan.seated.items():
-        assert existing_takes(problem, existing[name], [shapes[pod] for pod in pods]), f"{name} cannot take {pods}"
-
-    states = {state.pool.name: state for state in problem.pools}
-    for node in plan.nodes:
-        check_claim(problem, catalog, states[node.nodepool], node, [shapes[pod] for pod in node.pods])
-
-    headroom = {}
-    for name, state in states.items():
-        bought = [node.ceiling | {"nodes": 1} for node in plan.nodes if node.nodepool == name]
-        used = add([state.usage, *bought])
-        headroom[name] = {key: limit - used[key] for key, limit in parse_resources(state.pool.spec.limits).items()}
-        assert not bought or min(headroom[name].values(), default=0) >= 0, f"{name} is over a limit"
-
-    for entry in plan.unschedulable:
-        assert entry.refusals and all(each.code and each.message for each in entry.refusals)
-        if not entry.refusals[0].code.startswith("unsupported_"):
-            for shape in {shapes[pod].fingerprint: shapes[pod] for pod in entry.pods}.values():
-                check_refusal(problem, catalog, plan, shapes, shape, headroom)
+    _Judge(problem, catalog, plan).check()
 
 
-def check_claim(problem, catalog, state, node, shapes):
-    pool, template = state.pool, state.pool.spec.template.spec
-    assert shapes and not state.unusable and not pool.static
-    assert pool.node_labels.items() <= node.claim_labels.items() <= node.node_labels.items()
-    (listed,) = (each.values for each in node.requirements if each.key == names.INSTANCE_TYPE)
-    assert 0 < len(listed) <= 600
+class _Judge:
+    def __init__(self, problem, catalog, plan):
+        self.problem, self.catalog, self.plan = problem, catalog, plan
+        self.group_of = {pod: group for group in problem.groups for pod in group.pods}
+        self.states = {state.pool.name: state for state in problem.pools}
+        self.types = {each.name: each for each in catalog.types}
 
-    on_sale = []
-    for instance_type, offering in offerings(catalog):
-        labels = {**instance_type.node_labels(offering), **node.claim_labels}
-        if not meets(node.requirements, labels):
-            continue
-        where = (instance_type.name, offering.zone, offering.capacity_type)
-        assert all(instance_type.node_labels(offering).get(key, value) == value for key, value in labels.items())
-        assert meets(template.requirements, labels), f"{where} breaks the pool's requirements"
-        assert new_node_takes(problem, pool, instance_type, labels, shapes), f"{where} cannot take {node.pods}"
-        assert covers(node.ceiling, instance_type.capacity), f"{where} is above the ceiling"
-        assert covers(instance_type.allocatable, node.requests), f"{where} is smaller than the claim's requests"
-        if where not in problem.sold_out:
-            on_sale.append((offering.usd_per_hour, labels))
+    def check(self):
+        plan = self.plan
+        outcomes = [*(each.pods for each in (*plan.nodes, *plan.unschedulable)), *plan.seated.values()]
+        assert sorted(pod for pods in outcomes for pod in pods) == sorted(self.group_of), "one outcome for each pod"
+        assert plan.floor_usd_per_hour <= plan.usd_per_hour * (1 + 1e-6) + 1e-5, "the floor is above the cost"
+        for name in {node.nodepool for node in plan.nodes}:
+            assert min(self.headroom(name, plan.nodes).values(), default=0) >= 0, f"{name} is over a limit"
+        for name in {node.reservation for node in plan.nodes} - {""}:
+            assert self.free_slots(name, plan.nodes) >= 0, f"{name} is overbooked"
 
-    assert (node.usd_per_hour, node.node_labels) in on_sale
-    assert node.usd_per_hour <= min(price for price, _ in on_sale) * 1.021
-    assert covers(node.requests, add(shape.requests for shape in shapes))
-    for requirement in template.requirements:
-        if (requirement.min_values or 0) > 1:
-            assert len({labels.get(requirement.key) for _, labels in on_sale} - {None}) >= requirement.min_values
+        choices, dice = [self.check_claim(node) for node in plan.nodes], random.Random(0)
+        cluster = self.world([(self.types[node.instance_type], node.node_labels) for node in plan.nodes])
+        for _ in range(_OTHER_WORLDS if plan.nodes else 0):
+            self.world([dice.choice(each) for each in choices])
 
+        for entry in plan.unschedulable:
+            assert entry.refusals and all(each.code and each.message for each in entry.refusals)
+            for group in self.distinct_groups(entry.pods):
+                if not (group.volumes.error or group.shape.claims_devices):
+                    self.check_refusal(group, cluster)
+        self.check_last_resorts(cluster)
 
-def check_refusal(problem, catalog, plan, shapes, shape, headroom):
-    """No node has room for the pod, and no pool could launch one for it alone."""
-    for node in problem.nodes:
-        seated = [shapes[pod] for pod in plan.seated.get(node.name, ())]
-        assert not existing_takes(problem, node, [*seated, shape]), f"{node.name} has room for a refused pod"
-    for state in problem.pools:
-        pool, requirements = state.pool, state.pool.spec.template.spec.requirements
-        if state.unusable or pool.static or any(each.min_values for each in requirements):
-            continue
-        for (instance_type, offering), own in product(offerings(catalog), own_label_choices(pool, catalog)):
-            labels = {**pool.node_labels, **own, **instance_type.node_labels(offering)}
-            left = headroom[pool.name]
-            assert not (
-                (instance_type.name, offering.zone, offering.capacity_type) not in problem.sold_out
-                and pool.node_labels.items() <= labels.items()
-                and meets(requirements, labels)
-                and all((instance_type.capacity | {"nodes": 1}).get(key, 0) <= left[key] for key in left)
-                and new_node_takes(problem, pool, instance_type, labels, [shape])
-            ), f"{pool.name} could launch {instance_type.name} for a refused pod"
+    def world(self, launched):
+        """The cluster, if the cloud launches these types and labels for the claims."""
+        problem = self.problem
+        pods = {existing_host(problem, node): self.plan.seated.get(node.name, ()) for node in problem.nodes}
+        for index, (node, choice) in enumerate(zip(self.plan.nodes, launched, strict=True)):
+            pods[new_host(problem, self.states[node.nodepool], *choice, f"new-{index}")] = node.pods
+        return bound(problem, {host: [self.group_of[pod] for pod in on] for host, on in pods.items()})
 
+    def check_claim(self, node):
+        """Returns all that the cloud could launch for it."""
+        problem, state, groups = self.problem, self.states[node.nodepool], [self.group_of[pod] for pod in node.pods]
+        pool, template = state.pool, state.pool.spec.template.spec
+        assert groups and not state.unusable and not pool.static
+        assert not any(group.volumes.error or group.shape.claims_devices for group in groups)
+        assert pool.node_labels.items() <= node.claim_labels.items() <= node.node_labels.items()
+        assert covers(node.requests, add(group.shape.requests for group in groups))
+        (listed,) = (each.values for each in node.requirements if each.key == names.INSTANCE_TYPE)
+        assert 0 < len(listed) <= 600
 
-def own_label_choices(pool, catalog):
-    known = {key for instance_type, offering in offerings(catalog) for key in instance_type.node_labels(offering)}
-    listed = {
-        each.key: each.values
-        for each in pool.spec.template.spec.requirements
-        if each.operator == "In" and names.LABEL_ALIASES.get(each.key, each.key) not in known
-    }
-    return [dict(zip(listed, values, strict=True)) for values in product(*listed.values())]
+        choices, for_sale, distinct = [], [], self.distinct_groups(node.pods)
+        for instance_type, offering in offerings(self.catalog):
+            labels = {**instance_type.node_labels(offering), **node.claim_labels}
+            if not meets(node.requirements, labels):
+                continue
+            where = (instance_type.name, offering.zone, offering.capacity_type)
+            host = new_host(problem, state, instance_type, labels)
+            assert instance_type.node_labels(offering).items() <= labels.items()
+            assert meets(template.requirements, labels), f"{where} breaks the pool's requirements"
+            assert node_takes(host, groups), f"{where} cannot take {node.pods}"
+            alone = Cluster([host], problem.namespaces)
+            assert all(alone.keeps_apart(group.shape, host) for group in distinct), f"a daemon on {where} clashes"
+            assert covers(node.ceiling, instance_type.capacity), f"{where} is above the ceiling"
+            assert covers(instance_type.allocatable, node.requests), f"{where} is smaller than the claim's requests"
+            assert offering.reservation == node.reservation, f"{where} is not of the claim's reservation"
+            choices.append((instance_type, labels))
+            if on_sale(problem, instance_type, offering):
+                for_sale.append((offering.usd_per_hour, labels))
 
+        assert (node.usd_per_hour, node.node_labels) in for_sale
+        assert node.usd_per_hour <= min(price for price, _ in for_sale) * 1.021
+        assert not node.min_values_relaxed or problem.min_values_policy == "BestEffort"
+        for each in (*node.requirements, *(() if node.min_values_relaxed else template.requirements)):
+            if (each.min_values or 0) > 1:
+                values = {labels.get(names.LABEL_ALIASES.get(each.key, each.key)) for _, labels in for_sale}
+                assert len(values - {None}) >= each.min_values, f"too few values of {each.key}"
+        return choices
 
-def new_node_takes(problem, pool, instance_type, labels, shapes):
-    labels = labels | STARTED | {names.HOSTNAME: "brand-new"}
-    taints = pool.spec.template.spec.taints or ()
-    daemons = [daemon.shape for daemon in problem.daemons if may_run(daemon.shape, "brand-new", labels, taints)]
-    welcome = all(may_run(shape, "brand-new", labels, taints) for shape in shapes)
-    return welcome and covers(instance_type.allocatable, add(shape.requests for shape in [*shapes, *daemons]))
+    def check_refusal(self, group, cluster):
+        """No node has a place for the pod, and no pool could launch one, even without the nodes of lesser pods."""
+        shape, nodes = group.shape, self.plan.nodes
+        # A spread counts, as empty, the domains that the pod could launch in, and may count those of other pods' nodes.
+        own, others = (self.possible(each if hard_spread(shape) else ()) for each in ([group], self.problem.groups))
 
+        def admits(cluster, host):
+            return cluster.admits(shape, host) and cluster.spreads(shape, host, own)
 
-def existing_takes(problem, node, shapes):
-    labels = STARTED | {names.HOSTNAME: node.name} | node.labels if node.in_flight else node.labels
-    coming = [
-        daemon.shape.requests
-        for daemon in problem.daemons
-        if daemon.key not in node.daemons and may_run(daemon.shape, node.name, labels, node.taints)
-    ]
-    asked = add(shape.requests for shape in shapes)
-    used = add([asked, node.requested, *coming])
-    welcome = all(may_run(shape, node.name, labels, node.taints) for shape in shapes)
-    return welcome and covers(node.allocatable, {name: used[name] for name in asked})
+        for host in cluster.hosts[: len(self.problem.nodes)]:
+            fits = node_takes(host, [group]) and admits(cluster, host) and cluster.spreads(shape, host, others)
+            assert not fits, f"{host.name} has room for {group.pods}"
+        if not depends_on_others(shape):
+            nodes = [
+                each for each in nodes if any(self.group_of[p].shape.priority >= shape.priority for p in each.pods)
+            ]
+        for host in self.hosts_for(group, self.problem.pools, nodes):
+            grown = Cluster([*cluster.hosts, host], cluster.namespaces)
+            assert not admits(grown, host), f"{host.labels} could be launched for {group.pods}"
 
+    def possible(self, groups):
+        hosts = (host for group in groups for host in self.hosts_for(group, self.problem.pools, (), strict=False))
+        return [replace(host, name=f"possible-{index}", pods=[]) for index, host in enumerate(hosts)]
 
-def may_run(shape, node_name, labels, taints):
-    for taint in taints:
-        if taint.effect != "PreferNoSchedule" and not any(tolerates(each, taint) for each in shape.tolerations):
-            return False
-    if any(labels.get(names.LABEL_ALIASES.get(key, key)) != value for key, value in shape.node_selector.items()):
-        return False
-    required = shape.affinity.node_affinity.required
-    return required is None or any(
-        (term.match_expressions or term.match_fields)
-        and meets(term.match_expressions, labels)
-        and meets(term.match_fields, {"metadata.name": node_name})
-        for term in required.node_selector_terms
-    )
+    def check_last_resorts(self, cluster):
+        """A troubled pool or a doubtful node gets only the pods that no sound pool could take."""
+        sound = [each for each in self.problem.pools if not each.troubled]
+        pods = [pod for each in self.plan.nodes if self.states[each.nodepool].troubled for pod in each.pods]
+        pods += [pod for each in self.problem.nodes if each.doubtful for pod in self.plan.seated.get(each.name, ())]
+        top = max((group.shape.priority for group in self.problem.groups), default=0)
+        for group in self.distinct_groups(pods):
+            if group.shape.priority == top and not depends_on_others(group.shape):
+                for host in self.hosts_for(group, sound, self.plan.nodes):
+                    grown = Cluster([*cluster.hosts, host], cluster.namespaces)
+                    assert not grown.admits(group.shape, host), f"a sound pool could take {group.pods}"
 
+    def hosts_for(self, group, states, bought, strict=True):
+        """The new nodes that could hold one such pod. If `strict`, only those of which that is certain."""
+        problem = self.problem
+        for state in states:
+            floors = any(each.min_values for each in state.pool.spec.template.spec.requirements)
+            if state.unusable or state.pool.static or (strict and floors and problem.min_values_policy == "Strict"):
+                continue
+            left = self.headroom(state.pool.name, bought)
+            for instance_type, offering, labels in launchable(state, self.catalog):
+                charge = instance_type.capacity | {"nodes": 1}
+                if (
+                    on_sale(problem, instance_type, offering)
+                    and all(charge.get(name, 0) <= max(left[name], 0) for name in left)
+                    and (not offering.reservation or self.free_slots(offering.reservation, bought) > 0)
+                ):
+                    host = new_host(problem, state, instance_type, labels)
+                    if strict and instance_type.name not in state.observed:
+                        host.requested.update(self.worst_shortfall(state))
+                    if covers(host.allocatable, host.requested) and node_takes(host, [group]):
+                        yield host
 
-def tolerates(toleration, taint):
-    if (toleration.effect and toleration.effect != taint.effect) or (toleration.key and toleration.key != taint.key):
-        return False
-    return toleration.operator == "Exists" or toleration.value == taint.value
+    def worst_shortfall(self, state):
+        """Types that nobody has seen may be taken to fall as far short as any that was."""
+        worst = Counter()
+        for name, seen in state.observed.items():
+            if name in self.types:
+                worst |= Counter({key: self.types[name].allocatable.get(key, 0) - seen[key] for key in seen})
+        return worst
 
+    def headroom(self, pool, bought):
+        state = self.states[pool]
+        used = add([state.usage, *(node.ceiling | {"nodes": 1} for node in bought if node.nodepool == pool)])
+        return {name: limit - used[name] for name, limit in parse_resources(state.pool.spec.limits).items()}
 
-def meets(requirements, labels):
-    def holds(requirement):
-        value = labels.get(names.LABEL_ALIASES.get(requirement.key, requirement.key))
-        match requirement.operator:
-            case "In":
-                return value in requirement.values
-            case "NotIn":
-                return value not in requirement.values
-            case "Exists":
-                return value is not None
-            case "DoesNotExist":
-                return value is None
-        return (value or "").isdigit() and COMPARE[requirement.operator](int(value), int(requirement.values[0]))
+    def free_slots(self, name, bought):
+        slots = min(each.reservation_slots for _, each in offerings(self.catalog) if each.reservation == name)
+        return slots - self.problem.reservations_used.get(name, 0) - sum(node.reservation == name for node in bought)
 
-    return all(map(holds, requirements))
-
-
-def offerings(catalog):
-    return [(instance_type, offering) for instance_type in catalog.types for offering in instance_type.offerings]
-
-
-def add(parts):
-    result = Counter()
-    for part in parts:
-        result.update(part)
-    return result
-
-
-def covers(room, load):
-    return all(room.get(name, 0) >= amount for name, amount in load.items())
+    def distinct_groups(self, pods):
+        return list({id(self.group_of[pod]): self.group_of[pod] for pod in pods}.values())

@@ -16,18 +16,19 @@ from shared.planning.demand import keys_of
 from shared.planning.draft import Draft, Purchase
 from shared.planning.problem import NewNode
 from shared.planning.rules import as_requirements
+from shared.planning.topology_guard import TopologyGuard
 
 
 def claims_for(draft: Draft) -> tuple[NewNode, ...]:
     """Nodes that are alike share one list of alternatives, made for the fullest of them."""
     alike: defaultdict[Hashable, list[int]] = defaultdict(list)
+    guard = TopologyGuard(draft)
     for node, bought in draft.purchases.items():
         rules = frozenset(each.rules for each in draft.guests[node])
         pinned = bought.pinned | keys_of(draft.guests[node])
         own = None if bought.keeps_slack else draft.load(node).tobytes()
-        alike[
-            bought.blueprint, bought.offering, bought.essential, bought.min_values_relaxed, own, rules, pinned
-        ].append(node)
+        terms = bought.blueprint, bought.offering, bought.essential, bought.min_values_relaxed
+        alike[terms, own, guard.role(node), rules, pinned].append(node)
 
     node_counts = Counter(each.blueprint.pool for each in draft.purchases.values())
     claims = {}
@@ -37,7 +38,8 @@ def claims_for(draft: Draft) -> tuple[NewNode, ...]:
         load = np.max([draft.load(node) for node in nodes], axis=0)
         # What is left of a limit is shared out for larger types. One share is kept for pods that come meanwhile.
         allowance = bought.charge + np.floor(draft.budget.headroom[pool.name] / (node_counts[pool] + 1))
-        claim = _claim(bought, Cargo(bought.blueprint, bought.offering, load, rules, pinned), allowance)
+        cargo = Cargo(bought.blueprint, bought.offering, load, rules, pinned)
+        claim = _claim(bought, cargo, guard.barred(nodes[0]), allowance)
         for node in nodes:
             guests = draft.guests[node].items()
             own_requests = ({name: amount * count for name, amount in each.requests.items()} for each, count in guests)
@@ -46,11 +48,13 @@ def claims_for(draft: Draft) -> tuple[NewNode, ...]:
     return tuple(claims[node] for node in sorted(claims))
 
 
-def _claim(bought: Purchase, cargo: Cargo, allowance: Amounts) -> NewNode:
+def _claim(bought: Purchase, cargo: Cargo, barred: Mask, allowance: Amounts) -> NewNode:
     """With no pods yet, and only the daemons' requests."""
     blueprint = cargo.blueprint
     pool, columns = blueprint.pool, blueprint.pool.market.columns
-    alternatives = alternatives_for(cargo)
+    alternatives = alternatives_for(cargo, barred)
+    if not columns.types_of(alternatives.offerings)[list(bought.essential)].all():
+        alternatives = alternatives_for(cargo)  # minValues is a promise; a spread that is upset gets planned again
     types = _listed_types(bought, alternatives, allowance)
     listed = alternatives.offerings & np.isin(columns.type_of, types)
 

@@ -81,12 +81,17 @@ def _anyone_counted(board: Board, demand: Demand, rule: Need, counts: Amounts) -
     return any(counts[board.nodes.having(key)].any() for key in keys)
 
 
+def spread_keys(demand: Demand, rule: Spread) -> frozenset[str]:
+    """A node counts for one of a pod's spreads only if it has the keys of them all."""
+    alike = (each for each in demand.topology.rules if isinstance(each, Spread) and each.soft == rule.soft)
+    return frozenset(each.key for each in alike) - {names.HOSTNAME}
+
+
 def eligible_nodes(board: Board, demand: Demand, rule: Spread) -> Mask:
     """The nodes whose domains and pods a spread counts."""
     nodes, eligible = board.nodes, np.ones(len(board), np.bool_)
-    for each in demand.topology.rules:
-        if isinstance(each, Spread) and each.soft == rule.soft and each.key != names.HOSTNAME:
-            eligible &= nodes.having(each.key)
+    for key in spread_keys(demand, rule):
+        eligible &= nodes.having(key)
     if rule.honors_affinity:
         eligible &= nodes.matching(demand.own_rules)
     if rule.honors_taints:

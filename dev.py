@@ -67,7 +67,7 @@ def main(command="--help", *arguments):
         become("pytest", "--numprocesses=2", "--dist=loadgroup", *arguments)
     elif command == "bench":
         os.environ["PYTHONPATH"] = str(ROOT)
-        become("python", "-m", "tests.benchmarks", *arguments)
+        become("python", "-P", "-m", "tests.benchmarks", *arguments)
     else:
         become("joiner", command, *arguments)
 

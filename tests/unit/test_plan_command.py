@@ -148,6 +148,11 @@ def test_files_folders_and_formats_can_be_mixed(tmp_path):
     assert on_new_nodes(json.loads(result.stdout)) == ["a", "b", "c"]
 
 
+def test_joined_files_may_each_have_a_byte_order_mark():
+    joined = b"".join(b"---\r\n" + yaml.safe_dump(pod(name)).encode("utf-8-sig") for name in "ab")
+    assert on_new_nodes(json.loads(run("-f", "-", "-o", "json", stdin=joined).stdout)) == ["a", "b"]
+
+
 def test_nulls_are_absent_and_dates_are_text():
     text = """
         apiVersion: v1

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -85,6 +86,7 @@ def _parse(content: bytes, *, only_json: bool) -> list[Any]:
     except ValueError:
         if only_json:
             raise
+    content = content.replace(b"\n" + BOM_UTF8, b"\n")  # joined files keep their marks, which kubectl accepts
     _check_extent(content)
     return list(yaml.load_all(content, _Loader))
 

@@ -53,7 +53,7 @@ def _claim(bought: Purchase, cargo: Cargo, barred: Mask, allowance: Amounts) -> 
     blueprint = cargo.blueprint
     pool, columns = blueprint.pool, blueprint.pool.market.columns
     alternatives = alternatives_for(cargo, barred)
-    if not columns.types_of(alternatives.offerings)[list(bought.essential)].all():
+    if not _keeps_essentials(bought, alternatives.offerings):
         alternatives = alternatives_for(cargo)  # minValues is a promise; a spread that is upset gets planned again
     types = _listed_types(bought, alternatives, allowance)
     listed = alternatives.offerings & np.isin(columns.type_of, types)
@@ -79,6 +79,15 @@ def _claim(bought: Purchase, cargo: Cargo, barred: Mask, allowance: Amounts) -> 
         ceiling=_ceiling(columns, types),
         reservation=offering.reservation,
         min_values_relaxed=bought.min_values_relaxed,
+    )
+
+
+def _keeps_essentials(bought: Purchase, offerings: Mask) -> bool:
+    pool, columns = bought.blueprint.pool, bought.blueprint.pool.market.columns
+    kept = offerings & np.isin(columns.type_of, bought.essential)
+    wanted = {} if bought.min_values_relaxed else pool.min_values
+    return bool(columns.types_of(kept)[list(bought.essential)].all()) and all(
+        len(set(bought.blueprint.label(key).values_among(kept)) - {None}) >= count for key, count in wanted.items()
     )
 
 

@@ -21,9 +21,11 @@ from tests.support.problems import (
     after_launch,
     apart,
     machine,
+    node,
     pods,
     pool,
     reserved,
+    spread,
     term,
 )
 
@@ -101,3 +103,11 @@ def test_a_type_that_min_values_needs_outlasts_the_cut_to_600():
     types = [*(machine(f"t{i}", 2, 8, 1 + i) for i in range(610)), machine("dearest", 4, 8, 1000)]
     (claim,) = planned(pods("web"), pools=[pool("default", at_least(2, "cores"))], types=types).nodes
     assert (len(listed(claim)), listed(claim)[-1]) == (600, "dearest")
+
+
+def test_min_values_of_zones_holds_though_a_spread_would_have_the_claim_in_one():
+    rules = {"nodeSelector": {"team": "x"}, "topologySpreadConstraints": [spread("web", nodeAffinityPolicy="Ignore")]}
+    groups, nodes = (pods("web", 2, **rules), pods("other")), (node("n", 2, {names.ZONE: "a", "team": "x"}),)
+    problem = Problem(groups, (pool("default", at_least(2, names.ZONE)),), nodes=nodes)
+    (claim,) = plan(problem, Catalog((SMALL,))).nodes
+    assert listed(claim, names.ZONE) == ("a", "b")

@@ -16,9 +16,11 @@ from services.api.decisions import DecisionFilter, Decisions
 from services.api.fleet_views import describe_claim, describe_pool, phase_of
 from shared.events.database import HistoryLostError, StoreUnavailableError
 from shared.events.fleet import Machine, by_pool, fleet
+from shared.events.setbacks import standing_of
 from shared.events.state import State
 from shared.model import conditions
 from shared.model.karpenter import NodePool
+from shared.runtime.service import utc_now
 from shared.runtime.view_feed import ViewFeed
 
 Named = TypeVar("Named", Machine, NodePool)
@@ -107,7 +109,11 @@ def create_app(token: str, decisions: Decisions, feed: ViewFeed, state: State) -
             for pool in feed.view.all(NodePool)
             if pool.node_class_ref.ours and query.ready in (None, pool.status.is_true(conditions.READY))
         )
-        return _page_by_name(matching, query, lambda pool: describe_pool(pool, members[pool.name]))
+
+        def describe(pool: NodePool) -> schemas.NodePool:
+            return describe_pool(pool, members[pool.name], standing_of(pool, feed.view, state, utc_now()))
+
+        return _page_by_name(matching, query, describe)
 
     async def unavailable(_: Request, __: Exception) -> JSONResponse:
         return JSONResponse({"detail": "the event log is unavailable"}, HTTPStatus.SERVICE_UNAVAILABLE)

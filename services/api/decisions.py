@@ -87,7 +87,7 @@ class Decisions:
         match first.event:
             case ev.ProvisioningDecided(provenance=provenance) as decided:
                 fields |= {"nodes": decided.nodes, "unschedulable": decided.unschedulable}
-                fields["solve_seconds"] = decided.solve_seconds
+                fields |= {"solve_seconds": decided.solve_seconds, "floor_usd_per_hour": decided.floor_usd_per_hour}
             case ev.RemovalDecided(provenance=provenance, targets=targets):
                 fields["removed"] = targets
             case _:

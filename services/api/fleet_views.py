@@ -2,6 +2,7 @@
 
 from services.api import schemas
 from shared.events.fleet import Machine, usage
+from shared.events.setbacks import Standing
 from shared.model import conditions, names
 from shared.model.karpenter import NodePool
 from shared.model.meta import Status
@@ -40,7 +41,7 @@ def describe_claim(machine: Machine) -> schemas.NodeClaim:
     )
 
 
-def describe_pool(pool: NodePool, members: list[Machine]) -> schemas.NodePool:
+def describe_pool(pool: NodePool, members: list[Machine], standing: Standing) -> schemas.NodePool:
     used = usage(members)
     prices = [each.history.purchase.usd_per_hour for each in members if each.history and each.history.purchase]
     return schemas.NodePool(
@@ -51,6 +52,8 @@ def describe_pool(pool: NodePool, members: list[Machine]) -> schemas.NodePool:
         usd_per_hour=round(sum(prices), 6),
         usage={name: str(amount) for name, amount in format_resources(used).items()},
         limits={name: str(amount) for name, amount in pool.spec.limits.items()},
+        trouble=standing.trouble or None,
+        backoff_until=standing.backoff_until,
         conditions=_conditions(pool.status),
     )
 

@@ -85,6 +85,9 @@ class Decision(DecisionSummary):
     unschedulable: list[Unschedulable] = []
     removed: list[RemovedNode] = []
     solve_seconds: float | None = None
+    floor_usd_per_hour: float | None = Field(
+        None, description="What the new nodes would cost if pods and nodes could be cut at will and no rule held."
+    )
     follow_ups: list[LoggedEvent] = Field(description="What the log says came of it.")
 
 
@@ -121,4 +124,6 @@ class NodePool(Schema):
     usd_per_hour: float = Field(description="Of its launched claims whose price is known, terminating ones included.")
     usage: dict[str, str] = Field(description="What counts against its limits.")
     limits: dict[str, str]
+    trouble: str | None = Field(description="What went wrong lately. While it is set, other pools are tried first.")
+    backoff_until: datetime | None = Field(description="Its nodes keep timing out, so it launches none until then.")
     conditions: list[Condition]

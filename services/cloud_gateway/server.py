@@ -70,6 +70,8 @@ class CloudServer:
         match operation:
             case "market":
                 return await self._market(decode(request.argument, type=str))
+            case "sold_out":
+                return await provider.sold_out()
             case "list":
                 return await provider.instances()
             case "exists":

@@ -10,6 +10,7 @@ from services.nodeclaim_lifecycle.pools import Pools
 from services.nodeclaim_lifecycle.registration import register
 from services.nodeclaim_lifecycle.settings import LifecycleSettings
 from services.nodeclaim_lifecycle.steps import Pauses, Step, shortened
+from shared.events import setbacks
 from shared.events import types as ev
 from shared.model import conditions
 from shared.model.cluster import Node
@@ -106,6 +107,8 @@ class Claims:
                 break
             if stage == conditions.REGISTERED:
                 self._pools.note_registration(step.claim, failure=None)
+            if stage == conditions.INITIALIZED and (history := context.state.claims.get(step.claim.name)):
+                await context.gate.try_record(*setbacks.succeeded(history.revision, context.state, "join"))
         return await self._keep_in_shape(claim, class_label) if claim else None
 
     async def _run_stage(self, stage: str, claim: NodeClaim) -> Step | None:
@@ -159,6 +162,9 @@ class Claims:
         if still is None or still.at > context.now():
             return 0
         logger.info("giving up a NodeClaim", claim=claim.name, reason=still.reason, why=still.message)
+        if still.reason != EXPIRED:  # first, so that the pods are not planned on the same pool again
+            message = f"a node was {shortened(still.message)}"
+            await context.gate.try_record(*setbacks.timed_out(live, message, context.view, context.state))
         await context.delete_claim(live, still.reason, still.message)
         if still.reason in ("launch_timeout", "registration_timeout"):
             launched = live.status.condition(conditions.LAUNCHED)

@@ -5,7 +5,9 @@ from http import HTTPStatus
 
 import structlog
 
+from shared.events import setbacks
 from shared.events import types as ev
+from shared.events.revisions import current_revision
 from shared.model.karpenter import NodeClaim, NodePool
 from shared.runtime.context import Context
 from shared.runtime.kube import KubeError
@@ -44,8 +46,16 @@ class ClaimCreator:
             except KubeError as error:
                 if error.status not in _REFUSED:
                     raise
-                logger.error("the API server refused a NodeClaim", claim=name, error=error.message)
-                if pool := context.view.get(NodePool, history.nodepool):
-                    context.effects.notify(pool, Notice("FailedCreatingNodeClaim", error.message, warning=True))
+                await self._note_refusal(history.manifest, error.message)
         claim = claim or await context.kube.get(NodeClaim, name)
         await context.gate.record(ev.ClaimCreated(name, claim.uid) if claim else ev.ClaimClosed(name, "never_created"))
+
+    async def _note_refusal(self, claim: NodeClaim, why: str) -> None:
+        context, revision = self._context, current_revision(self._context.view, claim)
+        logger.error("the API server refused a NodeClaim", claim=claim.name, error=why)
+        if pool := context.view.get(NodePool, claim.pool_name):
+            context.effects.notify(pool, Notice("FailedCreatingNodeClaim", why, warning=True))
+        message = f"the API server refused a NodeClaim: {why}"
+        await context.gate.record(
+            *setbacks.launch_failed(claim, "launch", message, revision, context.state, context.now())
+        )

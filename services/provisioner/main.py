@@ -1,25 +1,23 @@
 """Wires the provisioner."""
 
-from datetime import timedelta
-
 from services.provisioner.creation import ClaimCreator
 from services.provisioner.provisioning import Provisioner
-from shared.model.cluster import DaemonSet, Node, PodDisruptionBudget
-from shared.model.karpenter import NodeClaim, NodePool
+from services.provisioner.settings import ProvisionerSettings
+from services.provisioner.sizes import SizeRecorder
+from shared.model.cluster import PodDisruptionBudget
+from shared.model.karpenter import KWOKNodeClass, NodeClaim, NodePool
 from shared.model.pods import PodRecord
+from shared.planning.inputs import DEFAULT_SPREAD_KINDS, INPUT_KINDS
 from shared.runtime.service import Process, run_service
-from shared.runtime.settings import Duration, Settings
-
-
-class ProvisionerSettings(Settings):
-    batch_idle_duration: Duration = timedelta(seconds=1)
-    batch_max_duration: Duration = timedelta(seconds=10)
 
 
 async def start(process: Process[ProvisionerSettings]) -> None:
-    context, _ = await process.lead_with_view([NodePool, NodeClaim, Node, DaemonSet, PodDisruptionBudget, PodRecord])
-    provisioner = Provisioner(context, process.settings.batch_idle_duration, process.settings.batch_max_duration)
-    process.spawn(ClaimCreator(context).run(), provisioner.run())
+    selectors = DEFAULT_SPREAD_KINDS if process.settings.scheduler_config else ()
+    context, _ = await process.lead_with_view(
+        [NodePool, KWOKNodeClass, NodeClaim, PodDisruptionBudget, PodRecord, *INPUT_KINDS, *selectors]
+    )
+    provisioner = Provisioner(context, process.settings)
+    process.spawn(ClaimCreator(context).run(), SizeRecorder(context).run(), provisioner.run())
 
 
 def main() -> None:

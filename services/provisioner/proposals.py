@@ -42,8 +42,19 @@ def planned_claims(plan: Plan, claim_names: Sequence[str], snapshot: Snapshot, d
     for name, node in zip(claim_names, plan.nodes, strict=True):
         promised = Counter(snapshot.demand.pods[key].shape.fingerprint for key in node.pods)
         expected = ev.Expectation(_purchase(node), node.node_labels, node.allocatable, node.ceiling, dict(promised))
-        annotations = hashes[node.nodepool] | {names.DECISION: decision, names.MIN_VALUES_RELAXED: "false"}
+        annotations = hashes[node.nodepool] | {names.DECISION: decision, names.MIN_VALUES_RELAXED: relaxed(node)}
         yield ev.ClaimPlanned(name, decision, _manifest(name, node, pools[node.nodepool], annotations), expected)
+
+
+def relaxed(node: NewNode) -> str:
+    return "true" if node.min_values_relaxed else "false"
+
+
+def forsaken_claims(plan: Plan, snapshot: Snapshot) -> Iterator[NodeClaim]:
+    """Claims of ours that keep failing to launch, and that no pod waits for any more."""
+    for name, machine in snapshot.machines.items():
+        if machine.doubtful and name not in plan.seated and machine.history and machine.history.decision:
+            yield machine.claim
 
 
 def holds(plan: Plan, snapshot: Snapshot, state: State, now: datetime) -> Iterator[ev.Event]:

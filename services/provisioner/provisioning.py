@@ -13,7 +13,9 @@ from prometheus_client import Counter, Gauge, Histogram
 
 from services.provisioner import proposals
 from services.provisioner.demand import demand_of
-from services.provisioner.snapshot import Snapshot, take_snapshot
+from services.provisioner.pools import PoolChecks, pools_without_types
+from services.provisioner.settings import ProvisionerSettings
+from services.provisioner.snapshot import Snapshot, Snapshots
 from services.provisioner.triggers import Triggers
 from shared.events import types as ev
 from shared.events.admission import Input, Proposal
@@ -29,6 +31,8 @@ from shared.runtime.work_queue import periodic
 RECHECK_SECONDS = 10
 _SUFFIX_LETTERS = "bcdfghjklmnpqrstvwxz2456789"  # no vowels, so no words
 _REFUSAL_QUIET_TIME = timedelta(minutes=5)
+_POOL_QUIET_TIME = timedelta(minutes=1)
+_SETBACK_SECONDS = 0.5  # claims that were planned together tend to fail together
 
 logger = structlog.get_logger()
 _CREATED = Counter(
@@ -47,16 +51,24 @@ class _Market:
 
 
 class Provisioner:
-    def __init__(self, context: Context, batch_idle: timedelta, batch_max: timedelta) -> None:
+    def __init__(self, context: Context, settings: ProvisionerSettings) -> None:
         self._context = context
         self._queue = periodic("provisioning", self._provision)
+        batch_idle, batch_max = settings.batch_idle_duration, settings.batch_max_duration
         self._triggers = Triggers(context.view, batch_idle, batch_max, lambda after: self._queue.add(after=after))
+        self._snapshots = Snapshots(context.view, context.state, settings)
+        self._pool_checks = PoolChecks(context.view)
         self._market: _Market | None = None
         self._recorded_refusals: dict[str, str] = {}  # causes, by pod UID
 
     async def run(self) -> None:
         self._context.fold.on_event(self._triggers.on_event)
+        self._context.fold.on_event(self._on_event)
         await self._queue.run()
+
+    def _on_event(self, event: ev.Event) -> None:
+        if isinstance(event, ev.SetbackEvent | ev.LaunchDoubted):
+            self._queue.add(after=_SETBACK_SECONDS)
 
     async def _provision(self) -> float:
         context = self._context
@@ -64,20 +76,32 @@ class Provisioner:
             return 0.5
         if not self._triggers.take_turn():
             return RECHECK_SECONDS
-        if self._market and not demand_of(context.view, fleet(context.view, context.state), context.now()):
+        if self._market and not self._has_work():
             self._recorded_refusals = {}
             _UNSCHEDULABLE.labels("provisioner").set(0)
             return RECHECK_SECONDS
         if not (market := await self._read_market()):
             return 0.5
         await context.fold.catch_up()
-        snapshot = take_snapshot(context.view, context.state, market.sold_out, context.now())
+        if self._pool_checks.worth_waiting_for(context.now()):
+            return 0.1
+        snapshot = self._snapshots.take(market.sold_out, context.now())
 
         started = time.perf_counter()
         result = await asyncio.to_thread(plan, snapshot.problem, market.catalog)
         solve_seconds = time.perf_counter() - started
         _SOLVE_SECONDS.labels("provisioner").observe(solve_seconds)
-        return RECHECK_SECONDS if await self._carry_out(result, snapshot, market, solve_seconds) else 0.2
+        if not await self._carry_out(result, snapshot, market, solve_seconds):
+            return 0.2
+        for pool, cause in await asyncio.to_thread(pools_without_types, snapshot.problem, market.catalog):
+            context.effects.notify(pool, Notice("NoCompatibleInstanceTypes", cause, True, _POOL_QUIET_TIME))
+        for claim in proposals.forsaken_claims(result, snapshot):  # or it might launch late, for nobody
+            await context.delete_claim(claim, "forsaken", "its launch kept failing, and no pod waits for it now")
+        return RECHECK_SECONDS
+
+    def _has_work(self) -> bool:
+        context, machines = self._context, fleet(self._context.view, self._context.state)
+        return bool(demand_of(context.view, machines, context.now())) or any(each.doubtful for each in machines)
 
     async def _read_market(self) -> _Market | None:
         """Read before each plan, so that a shortage which failed the last launch is known."""
@@ -104,8 +128,8 @@ class Provisioner:
         if result.nodes or not refusals.items() <= self._recorded_refusals.items():
             inputs = [await asyncio.to_thread(Input.of, snapshot.problem), market.catalog_input]
             provenance = ev.Provenance(PLANNER_VERSION, {"problem": inputs[0].digest, "catalog": inputs[1].digest})
-            chosen = proposals.chosen_nodes(result, claim_names)
-            events.append(ev.ProvisioningDecided(decision, provenance, chosen, result.unschedulable, solve_seconds))
+            chosen, floor = proposals.chosen_nodes(result, claim_names), result.floor_usd_per_hour
+            events = [ev.ProvisioningDecided(decision, provenance, chosen, result.unschedulable, solve_seconds, floor)]
             events += proposals.planned_claims(result, claim_names, snapshot, decision)
         events += proposals.holds(result, snapshot, context.state, context.now())
         events += proposals.room_for_departures(result, claim_names, snapshot, context.state)
@@ -123,6 +147,7 @@ class Provisioner:
                 new_nodes=len(result.nodes),
                 refused=len(refusals),
                 usd_per_hour=result.usd_per_hour,
+                floor_usd_per_hour=result.floor_usd_per_hour,
                 solve_seconds=round(solve_seconds, 4),
             )
         self._announce(result, claim_names, snapshot)
@@ -132,15 +157,20 @@ class Provisioner:
         notify, pods = self._context.effects.notify, snapshot.demand.pods
         for group in result.unschedulable:
             notice = Notice(
-                "FailedScheduling", group.reason, warning=True, quiet_for=_REFUSAL_QUIET_TIME, cause=_cause(group)
+                "FailedScheduling", _reason(group), warning=True, quiet_for=_REFUSAL_QUIET_TIME, cause=_cause(group)
             )
             for key in group.pods:
                 notify(pods[key], notice)
         for name, node in zip(claim_names, result.nodes, strict=True):
-            _CREATED.labels("provisioned", node.nodepool, "false").inc()
+            _CREATED.labels("provisioned", node.nodepool, proposals.relaxed(node)).inc()
             notice = Notice("Nominated", f"NodeClaim {name} ({node.instance_type}) is being launched for this pod")
             for key in node.pods:
                 notify(pods[key], notice)
+
+
+def _reason(group: Unschedulable) -> str:
+    """An Event's message is cut short, so the pools that were never meant for the pod come last."""
+    return "; ".join(map(str, sorted(group.refusals, key=lambda each: each.code in ("node_selector", "taint"))))
 
 
 def _cause(group: Unschedulable) -> str:

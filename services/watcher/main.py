@@ -7,18 +7,21 @@ from services.watcher.mirror import Mirror
 from services.watcher.node_log import NodeLog
 from services.watcher.publisher import Publisher
 from shared.model.cluster import Node
+from shared.planning.inputs import DEFAULT_SPREAD_KINDS
 from shared.runtime.facts import WATCHED
 from shared.runtime.service import Process, run_service, utc_now
-from shared.runtime.settings import Settings
+from shared.runtime.settings import SchedulerConfig, Settings
 
 
 class WatcherSettings(Settings):
     node_debug_log: bool = False
+    scheduler_config: SchedulerConfig = ()
 
 
 async def start(process: Process[WatcherSettings]) -> None:
     kube, mirror = await process.connect_kube(), Mirror()
-    watches = {kind: KindWatch(kind, kube, mirror, WatchTiming()) for kind in WATCHED}
+    unneeded = () if process.settings.scheduler_config else DEFAULT_SPREAD_KINDS
+    watches = {kind: KindWatch(kind, kube, mirror, WatchTiming()) for kind in WATCHED if kind not in unneeded}
     if process.settings.node_debug_log:
         node_log = NodeLog(kube, utc_now, sys.stdout)
         watches[Node].on_change = node_log.on_change
@@ -29,7 +32,12 @@ async def start(process: Process[WatcherSettings]) -> None:
 
     lease = await process.lead()
     publisher = Publisher(
-        process.bus, mirror, lease.writer.epoch, lambda: all(watch.live for watch in watches.values()), lease.confirm
+        process.bus,
+        mirror,
+        lease.writer.epoch,
+        lambda: all(watch.live for watch in watches.values()),
+        lease.confirm,
+        unwatched=tuple(kind.PLURAL for kind in unneeded),
     )
     process.readiness.checks["live watches and a facts stream"] = lambda: publisher.publishing
     process.spawn(publisher.run())

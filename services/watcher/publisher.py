@@ -40,9 +40,11 @@ class Publisher:
         is_live: Callable[[], bool],
         confirm_lease: Callable[[], Awaitable[None]],
         tombstone_allowance: int = 10_000,
+        unwatched: tuple[str, ...] = (),
     ) -> None:
         self._bus, self._mirror, self._epoch = bus, mirror, epoch
         self._is_live, self._confirm_lease, self._tombstone_allowance = is_live, confirm_lease, tombstone_allowance
+        self._unwatched = unwatched
         self._jetstream = bus.jetstream(timeout=_TIMEOUT_SECONDS)
         self._sequence = self._tombstones = 0
         self._present: defaultdict[str, set[str]] = defaultdict(set)  # UIDs in this generation, by plural
@@ -114,7 +116,8 @@ class Publisher:
                 await self._bus.flush(_TIMEOUT_SECONDS)
 
     async def _mark(self, generation: Generation, tick: int) -> None:
-        marker = Marker(generation, tick, {plural: len(uids) for plural, uids in self._present.items()})
+        counts = {plural: len(uids) for plural, uids in self._present.items()}
+        marker = Marker(generation, tick, counts, self._unwatched)
         headers = {Header.EXPECTED_LAST_SEQUENCE.value: str(self._sequence)}
         await self._jetstream.publish(generation.marker_subject, msgspec.json.encode(marker), headers=headers)
         self._sequence += 1

@@ -5,16 +5,19 @@ from functools import cache
 import msgspec
 from msgspec.structs import replace
 
-from shared.model.cluster import DaemonSet
+from shared.model.cluster import VOLUME_ANNOTATIONS, CSINode, DaemonSet, Namespace, PersistentVolume, StorageClass
 from shared.model.karpenter import KWOKNodeClass, NodeClaim, NodePool
 from shared.model.meta import KubeObject, ObjectMeta
 from shared.model.pod_spec import Pod
 from shared.model.pods import KEPT_ANNOTATIONS, record_of
 from shared.model.quantities import parse_resources
 from shared.model.view import Fact
+from shared.planning.inputs import DEFAULT_SPREAD_KINDS
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _OUR_KINDS = (NodePool, NodeClaim, KWOKNodeClass)
+# We never write these. Without their version, a change that does not concern us is not published.
+_READ_ONLY_KINDS = (Namespace, PersistentVolume, StorageClass, CSINode, *DEFAULT_SPREAD_KINDS)
 
 
 @cache
@@ -37,6 +40,13 @@ def trimmed(kind: type[KubeObject], raw: msgspec.Raw) -> Fact:
     annotations = {
         key: value
         for key, value in found.annotations.items()
-        if key.startswith(KEPT_ANNOTATIONS) or (kind in _OUR_KINDS and key != _LAST_APPLIED)
+        if key.startswith(KEPT_ANNOTATIONS)
+        or key in VOLUME_ANNOTATIONS
+        or (kind in _OUR_KINDS and key != _LAST_APPLIED)
     }
-    return replace(found, metadata=replace(found.metadata, annotations=annotations))
+    metadata = replace(found.metadata, annotations=annotations)
+    if kind in _READ_ONLY_KINDS:
+        metadata = replace(metadata, resource_version="", generation=0, finalizers=(), owner_references=())
+    if kind in DEFAULT_SPREAD_KINDS:
+        metadata = replace(metadata, labels={})
+    return replace(found, metadata=metadata)

@@ -42,6 +42,10 @@ class Machine:
         return self.deleting or self.in_removal
 
     @property
+    def doubtful(self) -> bool:
+        return bool(self.history and self.history.doubtful) and not (self.launched or self.going)
+
+    @property
     def initialized_at(self) -> datetime | None:
         condition = self.claim.status.condition(conditions.INITIALIZED)
         return condition.last_transition_time if condition and condition.status == "True" else None

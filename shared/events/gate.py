@@ -47,6 +47,8 @@ class Gate:
         """
         if any(event.GATED for event in events):
             raise ValueError("gated events must be committed as a proposal")
+        if not events:
+            return
         ticket = object()
         self._waiting[ticket] = events
         try:
@@ -59,7 +61,7 @@ class Gate:
     async def try_record(self, *events: ev.Event) -> None:
         """For work that must go on while Postgres is down, at the cost of its history."""
         try:
-            if not self._fold.log.reachable:
+            if events and not self._fold.log.reachable:
                 raise StoreUnavailableError("Postgres is unavailable")
             await self.record(*events)
         except StoreUnavailableError as error:

@@ -6,6 +6,7 @@ from datetime import datetime
 
 from shared.events import types as ev
 from shared.model.karpenter import NodeClaim
+from shared.model.quantities import Resources
 
 
 @dataclass(slots=True)
@@ -18,6 +19,8 @@ class ClaimHistory:
     manifest: NodeClaim | None = None  # stands in for the NodeClaim while the view lags
     expected: ev.Expectation | None = None
     purchase: ev.Purchase | None = None
+    revision: ev.Revision | None = None  # at its launch
+    doubtful: bool = False  # see LaunchDoubted; it ends with the launch
     held_until: datetime | None = None
     deletion: ev.ClaimDeleting | None = None
     awaited: tuple[str, ...] | None = None  # see RoomPlanned
@@ -30,6 +33,15 @@ class Removal:
     started: bool = False
 
 
+@dataclass(frozen=True, slots=True)
+class Setbacks:
+    """Those of one kind, in a row."""
+
+    count: int
+    latest: ev.PoolSetBack
+    at: datetime
+
+
 @dataclass(slots=True)
 class OpenStream:
     version: int = 0
@@ -40,7 +52,7 @@ def _may_follow(event: ev.Event, seen: set[type] | None) -> bool:
     """`seen` holds the types in the event's stream, or is None if that is not open."""
     if seen is None:
         return event.OPENS
-    return not event.OPENS and (event.REPEATS or type(event) not in seen)
+    return event.REPEATS or not (event.OPENS or type(event) in seen)
 
 
 @dataclass
@@ -51,6 +63,8 @@ class State:
     claims: dict[str, ClaimHistory] = field(default_factory=dict)
     removals: dict[str, Removal] = field(default_factory=dict)  # by decision
     removal_of: dict[str, str] = field(default_factory=dict)  # claim -> decision
+    setbacks: dict[tuple[ev.Revision, ev.SetbackKind], Setbacks] = field(default_factory=dict)
+    sizes: dict[str, dict[str, Resources]] = field(default_factory=dict)  # by class revision and instance type
 
     def is_news(self, event: ev.Event) -> bool:
         """False for an event that came twice, or after its stream was closed."""
@@ -78,6 +92,8 @@ class State:
             self._evolve_claim(recorded.event, recorded)
         elif isinstance(recorded.event, ev.DecisionEvent):
             self._evolve_removal(recorded.event, recorded.at)
+        else:
+            self._evolve_lessons(recorded.event, recorded.at)
         if recorded.closes:
             del self.streams[recorded.stream]
 
@@ -93,8 +109,10 @@ class State:
                 self.claims[name] = ClaimHistory(name, nodepool, recorded.at, uid)
             case ev.ClaimCreated(uid=uid) | ev.LaunchRequested(uid=uid) if history:
                 history.uid = uid
-            case ev.ClaimLaunched(purchase=purchase) if history:
-                history.purchase = purchase
+            case ev.LaunchDoubted() if history:
+                history.doubtful = history.purchase is None
+            case ev.ClaimLaunched(purchase=purchase, revision=revision) if history:
+                history.purchase, history.revision, history.doubtful = purchase, revision, False
             case ev.ClaimHeld(until=until) if history:
                 history.held_until = until
             case ev.ClaimDeleting() if history:
@@ -103,6 +121,18 @@ class State:
                 history.awaited = awaited
             case ev.ClaimClosed() if history:
                 del self.claims[name]
+
+    def _evolve_lessons(self, event: ev.Event | None, at: datetime) -> None:
+        match event:
+            case ev.PoolSetBack(revision=revision, kind=kind):
+                before = self.setbacks.get((revision, kind))
+                self.setbacks[revision, kind] = Setbacks(before.count + 1 if before else 1, event, at)
+            case ev.SetbacksEnded(revision=revision, kind=kind):
+                self.setbacks.pop((revision, kind), None)
+            case ev.SizeLearned(class_revision=revision, instance_type=instance_type, allocatable=allocatable):
+                self.sizes.setdefault(revision, {})[instance_type] = allocatable
+            case ev.SizesForgotten(class_revision=revision):
+                self.sizes.pop(revision, None)
 
     def _evolve_removal(self, event: ev.DecisionEvent, at: datetime) -> None:
         removal = self.removals.get(event.decision)

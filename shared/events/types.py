@@ -15,7 +15,7 @@ class BaseEvent(Value, frozen=True, tag=True, omit_defaults=False):
     OPENS: ClassVar[bool] = False  # begins its stream
     CLOSES: ClassVar[bool] = False  # ends it: only closed streams may be pruned
     GATED: ClassVar[bool] = False  # uses up a limit, a budget or a node, so it needs admission
-    REPEATS: ClassVar[bool] = False  # may stand in its stream more than once
+    REPEATS: ClassVar[bool] = False  # may stand in its stream more than once, even if it is the one that opens it
 
     @property
     def stream(self) -> str:
@@ -35,6 +35,13 @@ class Purchase(Value, frozen=True):
     zone: str
     capacity_type: str
     usd_per_hour: float
+
+
+class Revision(Value, frozen=True):
+    """A pool and its node class as they stood, each by UID and generation. Empty for one that does not exist."""
+
+    pool: str
+    node_class: str
 
 
 class Expectation(Value, frozen=True):
@@ -80,9 +87,14 @@ class LaunchFailed(ClaimEvent, frozen=True):
     message: str
 
 
+class LaunchDoubted(ClaimEvent, frozen=True):
+    """The cloud has turned it down more than once, so its pods had better look elsewhere."""
+
+
 class ClaimLaunched(ClaimEvent, frozen=True):
     provider_id: str
     purchase: Purchase
+    revision: Revision | None = None
 
 
 class ClaimRegistered(ClaimEvent, frozen=True):
@@ -158,6 +170,7 @@ class ProvisioningDecided(DecisionEvent, frozen=True):
     nodes: tuple[ChosenNode, ...]
     unschedulable: tuple[Unschedulable, ...]
     solve_seconds: float
+    floor_usd_per_hour: float | None = None
 
 
 class Target(Value, frozen=True):
@@ -202,12 +215,65 @@ class OrphanFound(BaseEvent, frozen=True):
         return f"instance/{self.provider_id}"
 
 
+# The launch failed; it failed for a shortage that the sold-out list does not show; the node timed out.
+SetbackKind = Literal["launch", "capacity", "join"]
+
+
+class SetbackEvent(BaseEvent, frozen=True):
+    nodepool: str
+    revision: Revision
+    kind: SetbackKind
+
+    @property
+    def stream(self) -> str:
+        return f"setbacks/{self.kind}/{self.revision.pool}/{self.revision.node_class}"
+
+
+class PoolSetBack(SetbackEvent, frozen=True):
+    OPENS: ClassVar[bool] = True
+    REPEATS: ClassVar[bool] = True
+
+    claim: str
+    message: str
+
+
+class SetbacksEnded(SetbackEvent, frozen=True):
+    CLOSES: ClassVar[bool] = True
+
+    cause: Literal["success", "edit", "time"]
+
+
+class SizeEvent(BaseEvent, frozen=True):
+    class_revision: str
+
+    @property
+    def stream(self) -> str:
+        return f"sizes/{self.class_revision}"
+
+
+class SizeLearned(SizeEvent, frozen=True):
+    """The least that Nodes of this type and class have had."""
+
+    OPENS: ClassVar[bool] = True
+    REPEATS: ClassVar[bool] = True
+
+    instance_type: str
+    allocatable: Resources
+
+
+class SizesForgotten(SizeEvent, frozen=True):
+    """The class has changed or gone."""
+
+    CLOSES: ClassVar[bool] = True
+
+
 Event = (
     ClaimPlanned
     | ClaimAdopted
     | ClaimCreated
     | LaunchRequested
     | LaunchFailed
+    | LaunchDoubted
     | ClaimLaunched
     | ClaimRegistered
     | ClaimInitialized
@@ -221,6 +287,10 @@ Event = (
     | RemovalStarted
     | RemovalEnded
     | OrphanFound
+    | PoolSetBack
+    | SetbacksEnded
+    | SizeLearned
+    | SizesForgotten
 )
 
 

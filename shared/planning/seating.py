@@ -69,6 +69,8 @@ def seat(board: Board, nodes: Sequence[ExistingNode], demands: Sequence[Demand])
 
     awaited = [(each, len(each.pods)) for each in demands if not owed.keys().isdisjoint(each.fingerprints)]
     kept = place_all(board, awaited, keep_promises)
+    # Other pods would be stuck with it, though a claim of their own might launch.
+    board.open[[index for index, node in enumerate(nodes) if node.doubtful and node.promised]] = False
     rest = [(each, len(each.pods) - int(kept[each].sum()) if each in kept else len(each.pods)) for each in demands]
     return [kept, place_all(board, rest, partial(place, style=Style.FIRST_FIT))]
 

@@ -99,6 +99,9 @@ class CloudClient:
     async def market(self, known_digest: str = "") -> Market:
         return await self.call("market", known_digest, Market)
 
+    async def sold_out(self) -> list[OfferingKey]:
+        return await self.call("sold_out", None, list[OfferingKey])
+
     async def instances(self) -> list[InstanceSummary]:
         return await self.call("list", None, list[InstanceSummary])
 

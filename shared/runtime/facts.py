@@ -9,22 +9,21 @@ Each generation is a JetStream stream that keeps the latest message per subject:
 
 import re
 
-from shared.model.cluster import DaemonSet, Node, PersistentVolumeClaim, PodDisruptionBudget, VolumeAttachment
+from shared.model.cluster import PodDisruptionBudget
 from shared.model.karpenter import KWOKNodeClass, NodeClaim, NodePool
 from shared.model.meta import KubeObject, Value
 from shared.model.pod_spec import Pod
 from shared.model.pods import PodRecord
 from shared.model.view import Fact
+from shared.planning.inputs import DEFAULT_SPREAD_KINDS, INPUT_KINDS
 
 WATCHED: tuple[type[KubeObject], ...] = (
     NodePool,
     KWOKNodeClass,
     NodeClaim,
-    Node,
-    DaemonSet,
     PodDisruptionBudget,
-    PersistentVolumeClaim,
-    VolumeAttachment,
+    *INPUT_KINDS,
+    *DEFAULT_SPREAD_KINDS,
     Pod,
 )
 FACT_TYPES: dict[str, type[Fact]] = {kind.PLURAL: PodRecord if kind is Pod else kind for kind in WATCHED}
@@ -67,3 +66,4 @@ class Marker(Value, frozen=True):
     generation: Generation
     tick: int
     counts: dict[str, int] = {}  # of the objects that exist at this point of the stream, by plural
+    unwatched: tuple[str, ...] = ()  # plurals that the watcher's settings leave out

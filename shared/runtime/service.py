@@ -1,8 +1,10 @@
 """Starts a service's process: settings, logs, probes, connections, leadership, and a clean stop."""
 
 import asyncio
+import os
 import signal
 import sys
+import threading
 from collections.abc import AsyncIterator, Callable, Collection, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
@@ -37,6 +39,7 @@ S = TypeVar("S", bound=Settings)
 
 FRESH_VIEW, _STARTING = "a fresh view of the cluster", "start-up"  # readiness checks
 _STOP_PATIENCE_SECONDS = 2
+_STOP_DEADLINE_SECONDS = 15
 
 logger = structlog.get_logger()
 
@@ -147,6 +150,16 @@ async def _serve(name: str, settings: S, start: Callable[[Process[S]], Coroutine
             await asyncio.Event().wait()
         finally:
             asyncio.get_running_loop().call_later(_STOP_PATIENCE_SECONDS, process.insist_on_stopping)
+            deadline = threading.Timer(_STOP_DEADLINE_SECONDS, _exit_at_once)
+            deadline.daemon = True
+            deadline.start()
+
+
+def _exit_at_once() -> None:
+    """A nested TaskGroup cancels its tasks only once, and a thread cannot be cancelled at all."""
+    logger.error("exiting, though some work has not stopped")
+    sys.stdout.flush()
+    os._exit(1)
 
 
 @asynccontextmanager

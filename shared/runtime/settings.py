@@ -4,15 +4,21 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, SecretStr
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from shared.model.durations import parse_duration
+from shared.model.pod_spec import SpreadConstraint
+from shared.model.scheduler_config import parse_default_spread
 
 Duration = Annotated[
     timedelta, BeforeValidator(lambda value: parse_duration(value) if isinstance(value, str) else value)
 ]
 Port = Annotated[int, Field(ge=1, le=65535)]
+# All that is read of it is the default spread.
+SchedulerConfig = Annotated[
+    tuple[SpreadConstraint, ...], NoDecode, PlainValidator(lambda text: parse_default_spread(text or ""))
+]
 
 
 class StartupError(Exception):

@@ -384,7 +384,7 @@ def test_instances_outlast_the_gateway_and_launches_wait_for_it(stack):
     before = site.instances()
     stack.kill("cloud-gateway", keep_down=True)
     site.add_claim("-late")
-    site.reaches("Launched", "Unknown", "LaunchFailed", suffix="-late")
+    site.reaches("Launched", "Unknown", "CloudUnavailable", suffix="-late")
     stack.revive("cloud-gateway")
     late = site.reaches("Ready", "True", suffix="-late")["status"]["providerID"]
     assert sorted(site.instances()) == sorted([*before, late])

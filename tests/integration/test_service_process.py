@@ -33,6 +33,45 @@ async def start(process):
 
 run_service("stubborn", Settings, start)
 """
+DEPOSED_GATEWAY = """
+import asyncio, contextlib, types
+from services.cloud_gateway.server import CloudServer
+from shared.events.log import DeposedError, Writer
+from shared.runtime import service
+from shared.runtime.cloud import CloudClient
+from shared.runtime.settings import Settings
+
+in_call = asyncio.Event()
+
+async def hang():
+    in_call.set()
+    with contextlib.suppress(*{swallowed}):
+        await asyncio.Event().wait()
+    await asyncio.Event().wait()
+
+async def confirm_lease():
+    if in_call.is_set():
+        raise DeposedError("deposed")
+
+async def call_twice(cloud):
+    first = asyncio.create_task(cloud.instances())
+    await in_call.wait()
+    await asyncio.gather(first, cloud.instances(), return_exceptions=True)
+
+async def lose_lease():
+    await in_call.wait()
+    await asyncio.sleep(0.5)
+    await confirm_lease()
+
+async def start(process):
+    server = CloudServer(types.SimpleNamespace(name="test", instances=hang), None, confirm_lease)
+    process.spawn(server.serve(process.bus))
+    await process.bus.flush()
+    process.spawn(call_twice(CloudClient(process.bus, Writer("test", 1))), lose_lease())
+
+service._STOP_DEADLINE_SECONDS = 3
+service.run_service("cloud-gateway", Settings, start)
+"""
 
 
 def free_port():
@@ -108,6 +147,13 @@ def test_logs_are_json_and_a_stubborn_task_cannot_keep_the_process(start):
         ("INFO", "stopped"),
     ]
     assert all(each["logger"] == "stubborn" and each["time"] for each in entries)
+
+
+@pytest.mark.parametrize(("swallowed", "last_words"), [("[]", "deposed"), ("[BaseException]", "has not stopped")])
+def test_a_deposed_gateway_exits_even_if_a_call_swallows_its_cancellation(start, swallowed, last_words):
+    service = start(sys.executable, "-c", DEPOSED_GATEWAY.format(swallowed=swallowed))
+    assert service.process.wait(60) == 1
+    assert last_words in service.output.splitlines()[-1]
 
 
 def test_bad_settings_are_named_without_their_secrets(start, database_url):

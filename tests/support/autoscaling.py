@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+from collections import Counter
 from contextlib import closing
 
 import asyncpg
@@ -81,8 +82,8 @@ class Team:
         )
         eventually(lambda: condition(self.kube.get("NodePool", name), "Ready") == "True")
 
-    def scale(self, replicas):
-        self.kube.apply(manifests.deployment(self.name, replicas, cpu="500m", nodeSelector=self.selector))
+    def scale(self, replicas, cpu="500m", **template):
+        self.kube.apply(manifests.deployment(self.name, replicas, cpu=cpu, nodeSelector=self.selector, **template))
         return self
 
     def simulate(self, fault, value):
@@ -102,6 +103,16 @@ class Team:
 
     def running(self):
         return self.kube.running_pods(labels=f"app={self.name}")
+
+    def pods_by(self, label):
+        """How many run under each value of a Node label."""
+        nodes = (self.kube.get("Node", pod["spec"]["nodeName"]) for pod in self.running())
+        return Counter(node["metadata"]["labels"].get(label) for node in nodes)
+
+    def told(self):
+        """What REST says of the pool."""
+        pools = self.stack.api.get("/api/v1/nodepools").raise_for_status().json()["items"]
+        return next(pool for pool in pools if pool["name"] == self.name)
 
     def wait_until_running(self, replicas):
         def check():

@@ -11,8 +11,9 @@ from shared.events.admission import Proposal
 from shared.events.fold import Fold
 from shared.events.gate import Gate
 from shared.events.log import EventLog
+from shared.events.state import State
 from shared.model.cluster import Node
-from shared.model.karpenter import NodeClaim, NodePool
+from shared.model.karpenter import KWOKNodeClass, NodeClaim, NodePool
 from shared.model.view import ClusterView
 from shared.runtime.leadership import Lease
 from tests.support import manifests
@@ -51,6 +52,15 @@ def pool(name="default", **fields):
     return msgspec.convert(manifest, NodePool)
 
 
+def node_class():
+    return msgspec.convert({"metadata": {"name": "default", "uid": "class"}}, KWOKNodeClass)
+
+
+def edited(found):
+    metadata = msgspec.structs.replace(found.metadata, generation=found.metadata.generation + 1)
+    return msgspec.structs.replace(found, metadata=metadata)
+
+
 def claim(name, nodepool="default", status=None, **metadata):
     metadata |= {"name": name, "labels": {"karpenter.sh/nodepool": nodepool}}
     spec = {"nodeClassRef": CLASS_REF, "requirements": []}
@@ -84,6 +94,23 @@ def planned(name, nodepool="default"):
 def removal(name, nodepool="default", decision=None):
     target = ev.Target(name, name, name, nodepool, 0.25)
     return ev.RemovalDecided(decision or f"remove-{name}", PROVENANCE, "Empty", "no pod needs it", (target,))
+
+
+class MemoryLog:
+    """A fold without Postgres, on a clock that the test moves."""
+
+    def __init__(self):
+        self.state, self.now, self.events = State(), NOW, []
+
+    def record(self, *events):
+        for event, version in self.state.news_among(events):
+            self.events.append(event)
+            self.state.evolve(
+                ev.Recorded(len(self.events), event.stream, version + 1, self.now, "test", event.CLOSES, event)
+            )
+
+    def count(self, kind):
+        return sum(isinstance(event, kind) for event in self.events)
 
 
 class Leader:

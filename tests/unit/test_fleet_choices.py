@@ -10,7 +10,8 @@ from services.disruption.blockers import blocker_of
 from services.disruption.emptiness import Survey, choose
 from services.disruption.pod_activity import PodActivity
 from services.provisioner.proposals import holds
-from services.provisioner.snapshot import take_snapshot
+from services.provisioner.settings import ProvisionerSettings
+from services.provisioner.snapshot import Snapshots
 from shared.events import types as ev
 from shared.events.fleet import HOLD_TIME, fleet
 from shared.events.state import ClaimHistory, State
@@ -53,7 +54,7 @@ class Cluster:
         self.view.apply(PodRecord, name, msgspec.structs.replace(WEB, **fields))
 
     def snapshot(self):
-        return take_snapshot(self.view, self.state, (), NOW)
+        return Snapshots(self.view, self.state, ProvisionerSettings.model_construct()).take((), NOW)
 
     def blocker(self, now):
         activity = PodActivity(SimpleNamespace(view=self.view, now=lambda: NOW))

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from services.cloud_gateway.provider import Interruption, RegistrationHook
 from services.cloud_gateway.simulated import faults
 from services.cloud_gateway.simulated.store import PROVIDER_PREFIX, MachineStore, SimulatedMachine
+from shared.catalogs.kwok import reservation_of
 from shared.events.types import Purchase
 from shared.model import conditions, names
 from shared.model.catalog import Catalog, InstanceType, Offering, OfferingKey
@@ -61,13 +62,14 @@ class SimulatedCloud:
         now, short = self._now(), 0
         for instance_type, offering in self._cheapest_first(claim):
             key = instance_type.name, offering.zone, offering.capacity_type
-            if behaviour.is_sold_out(key):
+            if behaviour.is_sold_out(key) or self._is_used_up(offering):
                 self._short_until[key], short = now + _SHORTAGE_MEMORY, short + 1
                 continue
             joins_at, instance = now + behaviour.registration_delay, _instance(claim, instance_type, offering)
             ready_at = joins_at + behaviour.boot_time
+            joining = None if behaviour.never_joins else joins_at
             self._store.add(
-                SimulatedMachine(claim.uid, instance, now, None if behaviour.never_joins else joins_at, ready_at)
+                SimulatedMachine(claim.uid, instance, now, joining, ready_at, shortfall=behaviour.shortfall)
             )
             return instance
         why = f"all {short} offerings that suit it are sold out" if short else "no offering meets its requirements"
@@ -94,6 +96,13 @@ class SimulatedCloud:
         return [
             Interruption(each.instance.provider_id, each.reclaim_at) for each in self._store.all() if each.reclaim_at
         ]
+
+    def _is_used_up(self, offering: Offering) -> bool:
+        """A machine holds its reservation's slot until it is gone."""
+        if not offering.reservation:
+            return False
+        taken = sum(reservation_of(each.instance.labels) == offering.reservation for each in self._store.all())
+        return taken >= offering.reservation_slots
 
     async def _attest(self, claim: NodeClaim) -> HookResult:
         node_class = self._view.get(KWOKNodeClass, claim.node_class_ref.name)

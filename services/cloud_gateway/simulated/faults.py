@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from shared.model.catalog import OfferingKey
 from shared.model.durations import parse_duration
 from shared.model.karpenter import KWOKNodeClass
+from shared.model.quantities import Resources, parse_resources
 from shared.runtime.cloud import CloudError
 
 # On a KWOKNodeClass:
@@ -14,6 +15,7 @@ SOLD_OUT = "joiner.sh/simulate-sold-out"  # patterns of type/zone/capacity-type,
 LAUNCH_ERROR = "joiner.sh/simulate-launch-error"
 NEVER_JOIN = "joiner.sh/simulate-never-join"
 SLOW_BOOT = "joiner.sh/simulate-slow-boot"  # how long a new Node stays NotReady
+SHORTFALL = "joiner.sh/simulate-shortfall"  # what a new Node lacks of the catalog's size: resource=amount, with commas
 PENDING_HOOK = "joiner.sh/simulate-pending-hook"
 # On a Node:
 INTERRUPTION = "joiner.sh/simulate-interruption"  # the notice that it gets
@@ -29,17 +31,19 @@ class ClassBehaviour:
     never_joins: bool
     registration_delay: timedelta
     boot_time: timedelta
+    shortfall: Resources
 
     @classmethod
     def of(cls, node_class: KWOKNodeClass) -> "ClassBehaviour":
         notes = node_class.annotations
         try:
             return cls(
-                sold_out_patterns=tuple(filter(None, map(str.strip, notes.get(SOLD_OUT, "").split(",")))),
+                sold_out_patterns=_items(notes.get(SOLD_OUT, "")),
                 launch_error=notes.get(LAUNCH_ERROR, ""),
                 never_joins=notes.get(NEVER_JOIN) == "true",
                 registration_delay=parse_duration(node_class.spec.node_registration_delay or "0"),
                 boot_time=parse_duration(notes.get(SLOW_BOOT, "0")),
+                shortfall=_amounts(notes.get(SHORTFALL, "")),
             )
         except ValueError as error:
             raise CloudError("failed", f"KWOKNodeClass {node_class.name}: {error}", "InvalidNodeClass") from error
@@ -47,3 +51,15 @@ class ClassBehaviour:
     def is_sold_out(self, offering: OfferingKey) -> bool:
         """Parts that a pattern leaves out match anything."""
         return any(all(map(fnmatchcase, offering, pattern.split("/"))) for pattern in self.sold_out_patterns)
+
+
+def _items(listed: str) -> tuple[str, ...]:
+    return tuple(filter(None, map(str.strip, listed.split(","))))
+
+
+def _amounts(listed: str) -> Resources:
+    pairs = (item.partition("=") for item in _items(listed))
+    try:
+        return parse_resources({name: amount for name, _, amount in pairs})
+    except ValueError as error:
+        raise ValueError(f"{SHORTFALL} takes resource=amount, with commas: {error}") from error

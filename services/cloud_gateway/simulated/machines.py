@@ -13,7 +13,7 @@ from shared.model.cluster import Node
 from shared.model.conditions import READY
 from shared.model.durations import parse_duration
 from shared.model.meta import Json, timestamp
-from shared.model.quantities import format_resources
+from shared.model.quantities import Quantities, Resources, format_resources
 from shared.model.taints import UNREGISTERED
 from shared.model.view import ClusterView
 from shared.runtime.kube import MERGE_PATCH, Kube, path_of
@@ -103,10 +103,13 @@ class Machines:
         return {"type": READY, "status": status, "reason": reason, "lastHeartbeatTime": now, "lastTransitionTime": now}
 
     def _node(self, machine: SimulatedMachine) -> Json:
+        def reported(listed: Resources) -> Quantities:
+            return format_resources({name: max(0, listed[name] - machine.shortfall.get(name, 0)) for name in listed})
+
         instance = machine.instance
         status: Json = {
-            "capacity": format_resources(instance.capacity),
-            "allocatable": format_resources(instance.allocatable),
+            "capacity": reported(instance.capacity),
+            "allocatable": reported(instance.allocatable),
             "phase": "Pending",
         }
         if not self._external_kubelet:

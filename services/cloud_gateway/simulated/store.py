@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 
 from shared.model.meta import Value
+from shared.model.quantities import Resources
 from shared.runtime.cloud import Instance
 
 PROVIDER_PREFIX = "kwok://"
@@ -23,6 +24,7 @@ class SimulatedMachine(Value, frozen=True):
     joined: bool = False
     reclaim_at: datetime | None = None
     stops_at: datetime | None = None  # set once it is terminating
+    shortfall: Resources = {}  # what its Node lacks of the instance's size
 
     @property
     def node_name(self) -> str:

@@ -1,0 +1,76 @@
+"""Which pools may launch, and which could never."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+from shared.events.revisions import revision_of
+from shared.events.setbacks import Standing
+from shared.model import conditions
+from shared.model.catalog import Catalog
+from shared.model.karpenter import NodePool
+from shared.model.view import ClusterView
+from shared.planning.blueprints import Pool
+from shared.planning.columns import columns_of
+from shared.planning.market import Market
+from shared.planning.problem import PoolState, Problem
+from shared.planning.topology import Topology
+
+_CHECK_PATIENCE = timedelta(seconds=3)
+
+
+def why_unusable(pool: NodePool, standing: Standing) -> str:
+    if pool.deleting:
+        return "it is being deleted"
+    if pool.static:
+        return "it is static, so it launches nothing for pending pods"
+    if _unchecked(pool):
+        return "its latest change has not been checked yet"
+    if not pool.status.is_true(conditions.READY):
+        inputs = (
+            pool.status.condition(each) for each in (conditions.VALIDATION_SUCCEEDED, conditions.NODE_CLASS_READY)
+        )
+        causes = [each.message or each.reason for each in inputs if each and each.status != "True"]
+        return f"it is not Ready: {'; '.join(causes)}"
+    return standing.trouble if standing.backoff_until else ""
+
+
+def _unchecked(pool: NodePool) -> bool:
+    ready = pool.status.condition(conditions.READY)
+    return ready is None or ready.observed_generation != pool.metadata.generation
+
+
+class PoolChecks:
+    """A pool that was just edited is checked within moments. To plan before then would hand its pods to another."""
+
+    def __init__(self, view: ClusterView) -> None:
+        self._view = view
+        self._waiting_since: datetime | None = None
+        self._given_up: set[str] = set()
+
+    def worth_waiting_for(self, now: datetime) -> bool:
+        pools = (pool for pool in self._view.all(NodePool) if pool.node_class_ref.ours and not pool.deleting)
+        unchecked = set(map(revision_of, filter(_unchecked, pools)))
+        self._waiting_since = self._waiting_since or now
+        if unchecked - self._given_up and now < self._waiting_since + _CHECK_PATIENCE:
+            return True
+        self._waiting_since, self._given_up = None, unchecked
+        return False
+
+
+def pools_without_types(problem: Problem, catalog: Catalog) -> list[tuple[NodePool, str]]:
+    """Those whose own requirements leave them nothing to launch, whatever the pod, each with the cause."""
+    blank = Problem((), ())
+    market = Market(blank, Topology(blank), [], columns_of(catalog))
+    strict = problem.min_values_policy == "Strict"
+    usable = (Pool(PoolState(each.pool), market) for each in problem.pools if not each.unusable)
+    return [(pool.state.pool, cause) for pool in usable if (cause := next(_lacks(pool, strict), ""))]
+
+
+def _lacks(pool: Pool, strict: bool) -> Iterator[str]:
+    columns = pool.market.columns
+    if pool.unmet() or not pool.offerings.any():
+        yield "no instance type meets its requirements"
+    for key in sorted(pool.min_values.keys() & columns.keys) if strict else ():
+        offered = len(set(columns.label(key).values_among(pool.offerings)) - {None})
+        if offered < pool.min_values[key]:
+            yield f"its minValues asks for {pool.min_values[key]} values of {key}, and its types have {offered}"

@@ -129,10 +129,11 @@ class _Planner:
     def _rounds(self, pools: Sequence[Pool], soft_taints: bool) -> Iterator[Round]:
         for _, group in groupby(pools, key=lambda pool: pool.weight):
             equals = list(group)
-            may_relax = self._problem.min_values_policy == "BestEffort" and any(pool.min_values for pool in equals)
-            for min_values in (True, False) if may_relax else (True,):
-                for reserved in (True, False) if equals[0].market.columns.reserved.any() else (False,):
-                    yield Round(equals, reserved, soft_taints, min_values)
+            if equals[0].market.columns.reserved.any():  # minValues guards against shortages, and these have none
+                yield Round(equals, True, soft_taints, min_values=False)
+            yield Round(equals, False, soft_taints)
+            if self._problem.min_values_policy == "BestEffort" and any(pool.min_values for pool in equals):
+                yield Round(equals, False, soft_taints, min_values=False)
 
     def _held_back_by_limits(self, draft: Draft, at_first: Budget) -> bool:
         """Whether a pod is left that could have been launched for, and that outranks one which was."""

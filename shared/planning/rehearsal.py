@@ -23,6 +23,7 @@ _FIRST_RUNG = 3
 _BLENDS = (0.35, 0.7, 1)
 _RUNNERS_UP = (1, 2)
 _MOST_ORDERS = 8
+_SMALL_FLEET = 6
 _USUAL_DESIGNS = 6
 _LATE_NODES_PREMIUM = 1.2  # a few leftover pods pack worse than the whole lot did
 _SECOND_ROUND_COST = 0.02  # what the wait for another round counts as, as a share of the fleet's price
@@ -50,11 +51,12 @@ def choose_design(
     stage = _Stage(parts, wanted, board, candidates, effort)
 
     def climb(best: Caution, steps: Iterable[Caution]) -> Caution:
-        """Takes the steps for as long as they are no worse."""
+        """Takes the steps for as long as they are no worse. Small fleets change by leaps, so all of theirs are tried."""
         for step in steps:
-            if not stage.prefers(design(step), design(best)):
+            if stage.prefers(design(step), design(best)):
+                best = step
+            elif len(tightest) > _SMALL_FLEET:
                 break
-            best = step
         return best
 
     start = _LADDER[_FIRST_RUNG]

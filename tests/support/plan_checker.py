@@ -85,7 +85,7 @@ class _Judge:
 
         assert (node.usd_per_hour, node.node_labels) in for_sale
         assert node.usd_per_hour <= min(price for price, _ in for_sale) * 1.021
-        assert not node.min_values_relaxed or problem.min_values_policy == "BestEffort"
+        assert not node.min_values_relaxed or node.reservation or problem.min_values_policy == "BestEffort"
         for each in (*node.requirements, *(() if node.min_values_relaxed else template.requirements)):
             if (each.min_values or 0) > 1:
                 values = {labels.get(names.LABEL_ALIASES.get(each.key, each.key)) for _, labels in for_sale}

@@ -93,9 +93,9 @@ def test_best_effort_relaxes_a_heavy_pool_before_it_uses_a_light_one(policy, nod
     assert [each.min_values for each in claim.requirements if each.min_values] == ([3] if relaxed else [])
 
 
-def test_best_effort_relaxes_for_a_reservation_too():
-    group, types = pods("web", nodeSelector={names.CAPACITY_TYPE: "reserved"}), [reserved(SMALL, "r-1", 1)]
-    (claim,) = planned(group, pools=[pool("default", at_least(2))], types=types, min_values_policy="BestEffort").nodes
+def test_a_reservation_is_used_though_its_one_type_is_fewer_than_min_values():
+    types = [reserved(SMALL, "r-1", 1), machine("other", 4, 8, 1)]
+    (claim,) = planned(pods("web"), pools=[pool("default", at_least(2))], types=types).nodes
     assert (claim.reservation, claim.min_values_relaxed) == ("r-1", True)
 
 

@@ -88,8 +88,7 @@ def _built(scheduler, objects):
                 kube.delete("Pod", meta["name"], meta["namespace"], grace_seconds=3600)
         yield
     finally:
-        kinds = {"Pod", *(each["kind"] for each in stored)}
-        for path in {kube.path(kind, namespace=each["metadata"]["name"]) for kind in kinds for each in namespaces}:
+        for path in {kube.path(kind, namespace=each["metadata"]["name"]) for kind in _STORED for each in namespaces}:
             kube.request("DELETE", path, {"gracePeriodSeconds": 0})
 
 

@@ -51,7 +51,7 @@ def choose_design(
     stage = _Stage(parts, wanted, board, candidates, effort)
 
     def climb(best: Caution, steps: Iterable[Caution]) -> Caution:
-        """Takes the steps for as long as they are no worse. Small fleets change by leaps, so all of theirs are tried."""
+        """Takes the steps for as long as they are no worse. Small fleets change by leaps, so they try them all."""
         for step in steps:
             if stage.prefers(design(step), design(best)):
                 best = step

@@ -14,9 +14,17 @@ _TOLERANCE = 1e-7
 
 
 def cost_floor(need: Amounts, pools: Sequence[Pool]) -> float:
-    """A linear programme over what the pools sell. Few offerings matter, so it adds them only as they prove cheaper."""
-    if not need.any():
-        return 0
+    return round(float(need @ resource_prices(need, pools)), 6)
+
+
+def resource_prices(need: Amounts, pools: Sequence[Pool]) -> Amounts:
+    """What a unit of each resource costs in the cheapest such fleet: the dual of a linear programme.
+
+    Few offerings matter, so they are added only as they prove cheaper. All prices are 0 if the need cannot be met.
+    """
+    prices = np.zeros(len(need))
+    if not need.any() or not any((each.offerings & each.market.on_sale).any() for each in pools):
+        return prices
     market, asked = pools[0].market, need > 0
     for_sale = [(each, pool.offerings & market.on_sale) for pool in pools for each in pool.blueprints_in_use(_ANY_POD)]
     room = np.hstack([each.room[asked].compress(offerings, axis=1) for each, offerings in for_sale])
@@ -37,5 +45,6 @@ def cost_floor(need: Amounts, pools: Sequence[Pool]) -> float:
         solver.run()
         bargain = shares @ np.array(solver.getSolution().row_dual) / positive
         entering = {int(bargain.argmax())} if bargain.max() > 1 + _TOLERANCE else set()
-    solved = solver.getModelStatus() == highspy.HighsModelStatus.kOptimal
-    return round(solver.getObjectiveValue(), 6) if solved else 0
+    if solver.getModelStatus() == highspy.HighsModelStatus.kOptimal:
+        prices[asked] = np.array(solver.getSolution().row_dual) / need[asked]
+    return prices

@@ -27,6 +27,8 @@ from shared.planning.wishes import with_node_wishes, with_topology_wishes
 
 PLANNER_VERSION = "2"  # change it whenever the same inputs could give another plan
 
+_HASTY_STEPS = 600  # a search for moves makes many plans, and rehearses the one that it keeps
+
 Refused = list[tuple[Sequence[str], tuple[Refusal, ...]]]
 
 
@@ -75,7 +77,7 @@ class _Planner:
         for demand, pods in zip(self._demands, self._all_pods, strict=True):
             demand.pods[:] = pods
         draft = Draft(self._board.copy(), budget.copy())
-        for assignment in seat(draft.board, self._nodes, self._demands):
+        for assignment in seat(draft.board, self._nodes, self._demands, self._problem.cautious):
             draft.settle(assignment)
         return draft
 
@@ -87,7 +89,7 @@ class _Planner:
         bands = [self._demands]
         by_priority = [list(band) for _, band in groupby(self._demands, key=lambda each: each.priority)]
         while True:
-            draft, effort = self._seated(budget), Effort()
+            draft, effort = self._seated(budget), Effort(_HASTY_STEPS) if self._problem.cautious else Effort()
             for band in bands:
                 self._buy(draft, band, effort)
             if len(bands) < len(by_priority) and self._held_back_by_limits(draft, budget):

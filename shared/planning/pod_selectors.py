@@ -45,6 +45,10 @@ def spread_selector(constraint: SpreadConstraint, owner: PodShape) -> PodSelecto
     return PodSelector(frozenset((owner.namespace,)), requirements) if requirements else NO_PODS
 
 
+def selector_in(namespace: str, selector: LabelSelector) -> PodSelector:
+    return PodSelector(frozenset((namespace,)), _requirements(selector, PodShape(namespace, {}), (), ()))
+
+
 def conjunction(selectors: Sequence[PodSelector]) -> PodSelector:
     scopes = [each.namespaces for each in selectors if each.namespaces is not None]
     requirements = dict.fromkeys(requirement for each in selectors for requirement in each.requirements)

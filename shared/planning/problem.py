@@ -72,6 +72,7 @@ class Problem(Value, frozen=True):
     attach_limits: dict[str, dict[str, int]] = {}
     preference_policy: Literal["Respect", "Ignore"] = "Respect"
     min_values_policy: Literal["Strict", "BestEffort"] = "Strict"
+    cautious: bool = False  # count on existing room only as far as kube-scheduler would find it, on a bad day
 
 
 class NewNode(Value, frozen=True):

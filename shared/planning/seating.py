@@ -47,7 +47,9 @@ def board_of(
     return board
 
 
-def seat(board: Board, nodes: Sequence[ExistingNode], demands: Sequence[Demand]) -> list[Assignment]:
+def seat(
+    board: Board, nodes: Sequence[ExistingNode], demands: Sequence[Demand], cautious: bool = False
+) -> list[Assignment]:
     """A node goes first to the pods that it was bought for. Any other order could strand some, and buy again."""
     if not nodes:
         return []
@@ -72,6 +74,8 @@ def seat(board: Board, nodes: Sequence[ExistingNode], demands: Sequence[Demand])
     # Other pods would be stuck with it, though a claim of their own might launch.
     board.open[[index for index, node in enumerate(nodes) if node.doubtful and node.promised]] = False
     rest = [(each, len(each.pods) - int(kept[each].sum()) if each in kept else len(each.pods)) for each in demands]
+    if cautious:  # small pods first take the room that large ones would need
+        return [kept, place_all(board, reversed(rest), partial(place, style=Style.SCHEDULER))]
     return [kept, place_all(board, rest, partial(place, style=Style.FIRST_FIT))]
 
 

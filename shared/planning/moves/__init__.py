@@ -1,0 +1,1 @@
+"""Which nodes to remove or replace, worked out with the planner. Pure and deterministic."""

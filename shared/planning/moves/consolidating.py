@@ -1,0 +1,171 @@
+"""Finds the nodes whose removal, or replacement by cheaper ones, pays for its evictions.
+
+For each pool it first settles everything that should go, whatever the budget, and only then what goes now. So pods are
+never moved onto a node that is next in line, and each is moved once.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import cache
+
+import numpy as np
+from msgspec.structs import replace
+
+from shared.model import names
+from shared.model.catalog import Catalog
+from shared.planning.moves.price_guard import listed_types, no_dearer_than
+from shared.planning.moves.review import Candidate, Move, Review, Verdict
+from shared.planning.moves.trials import Ground, Trial
+from shared.planning.moves.waste import waste_of
+from shared.planning.problem import Plan
+
+_MOST_SIZES_TRIED = 8
+_HORIZON = 10  # budgets' worth of nodes that are planned ahead
+_LEAST_POOL_SHARE, _LEAST_NODE_SHARE = 0.01, 0.25
+_SPOT_CHOICES = 15  # with fewer cheaper types, a spot node would be swapped for one that is soon reclaimed
+_NOTHING = Trial((), Plan())
+
+
+def consolidate(review: Review, catalog: Catalog) -> Verdict:
+    ground, by_pool = Ground(review, catalog), defaultdict(list)
+    for each in review.candidates:
+        by_pool[each.nodepool].append(each)
+    moves: list[Move] = []
+    leaving: list[str] = []
+    for pool, members in sorted(by_pool.items()):
+        members = [each for each in members if each.node not in ground.hosts]
+        if not members or not review.budgets.get(pool):
+            leaving += (each.node for each in members if each.leaving)
+            continue
+        search = _PoolSearch(ground, members, spared=leaving)
+        whole = search.all_that_should_go()
+        first = search.first_part(whole)
+        if first.targets or not all(each.due for each in whole.targets):
+            going = {each.node for each in first.targets}
+            leaving += (each.node for each in whole.targets if each.node not in going)
+        ground.accept(first)
+        moves += first.moves()
+    return Verdict(
+        tuple(moves), tuple(leaving), {node: why for node, why in ground.kept.items() if node not in leaving}
+    )
+
+
+class _PoolSearch:
+    def __init__(self, ground: Ground, members: Sequence[Candidate], spared: Sequence[str]) -> None:
+        self._ground, self._spared, pool = ground, tuple(spared), members[0].nodepool
+        self._budget, self._usd_per_eviction = ground.review.budgets[pool], ground.review.usd_per_eviction.get(pool, 0)
+        # A saving that hardly shows on the bill is not worth any move, however few pods it takes.
+        prices = np.array([each.usd_per_hour for each in members])
+        self._least_saving = min(_LEAST_POOL_SHARE * prices.sum(), _LEAST_NODE_SHARE * (prices @ prices) / prices.sum())
+        waste = waste_of(members, ground.review, ground.catalog)
+        # Those that were meant to go stay in front, or each review would start on other nodes.
+        order = np.lexsort(
+            (-waste / [each.eviction_cost for each in members], np.array([not each.leaving for each in members]))
+        )
+        self._ranked, self._waste = [members[each] for each in order.tolist()], waste[order]
+
+    def all_that_should_go(self) -> Trial:
+        """The best run from the top of the ranking or, if none gains, one of the nodes whose turn it is."""
+        prices = np.cumsum([each.usd_per_hour for each in self._ranked])
+        spare = float(np.maximum(self._waste, 0).sum())
+        longest = min(len(self._ranked), _HORIZON * self._budget)
+
+        @cache
+        def first(count: int) -> Trial:
+            return self._attempt(self._ranked[:count], self._spared)
+
+        if spare > self._usd_per_eviction * min(each.eviction_cost for each in self._ranked):
+            guess = min(longest, max(1, int(np.searchsorted(prices, spare))))
+            if self._gain(best := first(_climb(lambda count: self._gain(first(count)), guess, longest))) > 0:
+                return best
+        singles = (
+            self._attempt([each], self._spared) for each in self._ranked if each.node in self._ground.review.look_at
+        )
+        return next((trial for trial in singles if self._gain(trial) > 0), _NOTHING)
+
+    def first_part(self, whole: Trial) -> Trial:
+        """As many of those nodes as the budget allows. It has to pay by itself: the rest may never follow."""
+        due = [each for each in whole.targets if each.due][: self._budget]
+        if len(due) == len(whole.targets):
+            return self._guarded(whole, self._spared)
+        spared = [*self._spared, *(each.node for each in whole.targets)]
+        while due:
+            trial = self._attempt(due, spared)
+            if self._gain(trial) > 0:
+                return self._guarded(trial, spared)
+            due = due[: len(due) // 2]
+        return _NOTHING
+
+    def _attempt(self, targets: Sequence[Candidate], spared: Sequence[str]) -> Trial:
+        """A node that would be swapped for its like stays instead."""
+        for _ in range(2):
+            trial = self._ground.attempt(targets, spared)
+            unmatched = list(trial.targets)
+            for node in trial.plan.nodes:
+                alike = (
+                    each
+                    for each in reversed(unmatched)
+                    if (each.instance_type, each.capacity_type) == (node.instance_type, node.capacity_type)
+                )
+                if twin := next(alike, None):
+                    unmatched.remove(twin)
+                    self._ground.kept[twin.node] = "its pods would need another node just like it"
+            if len(unmatched) == len(trial.targets):
+                return self._judged(trial)
+            targets = unmatched
+        return _NOTHING
+
+    def _judged(self, trial: Trial) -> Trial:
+        spot_for_spot = all(each.capacity_type == names.SPOT for each in trial.targets) and any(
+            each.capacity_type == names.SPOT for each in trial.plan.nodes
+        )
+        if spot_for_spot and not self._ground.review.spot_to_spot:
+            return self._keep(trial, "only another spot node would be cheaper, and SpotToSpotConsolidation is off")
+        if len(trial.targets) == 1 and self._gain(trial) <= 0:
+            self._keep(
+                trial, f"moving its pods would save ${max(trial.saving, 0):.4f} an hour, too little for the evictions"
+            )
+        return trial
+
+    def _guarded(self, trial: Trial, spared: Sequence[str]) -> Trial:
+        """The replacements may use up the gain, but no more."""
+        if not trial.plan.nodes:
+            return trial
+        if self._gain(trial := self._ground.rehearsed(trial, spared)) <= 0:
+            return self._keep(trial, "the saving would not hold under kube-scheduler's own placement")
+        leeway = 1 + self._gain(trial) / max(trial.plan.usd_per_hour, 1e-9)
+        guarded = [no_dearer_than(each, each.usd_per_hour * leeway, self._ground.catalog) for each in trial.plan.nodes]
+        nodes = tuple(filter(None, guarded))
+        if len(nodes) < len(guarded):
+            return self._keep(trial, "too few cheaper instance types are left for the pool's minValues")
+        single_spot = [each.capacity_type for each in trial.targets] == [names.SPOT]
+        if single_spot and any(
+            each.capacity_type == names.SPOT and listed_types(each) < _SPOT_CHOICES for each in nodes
+        ):
+            return self._keep(trial, f"fewer than {_SPOT_CHOICES} cheaper spot instance types suit its pods")
+        return Trial(trial.targets, replace(trial.plan, nodes=nodes))
+
+    def _keep(self, trial: Trial, why: str) -> Trial:
+        self._ground.kept |= dict.fromkeys((each.node for each in trial.targets), why)
+        return _NOTHING
+
+    def _gain(self, trial: Trial) -> float:
+        """Rounded, so that a swap at the same price never counts as a saving."""
+        evictions = self._usd_per_eviction * sum(each.eviction_cost for each in trial.targets)
+        return round(trial.saving - max(evictions, self._least_saving if trial.targets else 0), 6)
+
+
+def _climb(gain: Callable[[int], float], start: int, longest: int) -> int:
+    """A count with about the highest gain. Among equals the smaller wins."""
+    tried, step = {start: gain(start)}, math.ceil(start / 4)
+    while len(tried) < _MOST_SIZES_TRIED:
+        best = max(tried, key=lambda count: (tried[count], -count))
+        near = (min(max(best + offset, 1), longest) for offset in (step, -step, 2 * step, -2 * step))
+        if count := next((each for each in near if each not in tried), None):
+            tried[count] = gain(count)
+        elif step > 1:
+            step //= 2
+        else:
+            break
+    return max(tried, key=lambda count: (tried[count], -count))

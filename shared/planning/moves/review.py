@@ -1,0 +1,42 @@
+"""What disruption asks, and what it is answered. A `Review` and its catalog are all that a replay needs."""
+
+from shared.model.meta import Value
+from shared.planning.problem import NewNode, PodGroup, Problem
+
+REVIEW_VERSION = "moves-1"  # change it whenever the same inputs could give other moves
+
+
+class Candidate(Value, frozen=True):
+    """A node that may go."""
+
+    node: str
+    nodepool: str
+    instance_type: str
+    capacity_type: str
+    usd_per_hour: float
+    pods: dict[int, tuple[str, ...]]  # those that would move, by their place in `Review.kinds`
+    eviction_cost: float  # about one for each pod, and one for the node
+    due: bool = True  # if not, it will be shortly, so it counts in the plan but cannot go yet
+    leaving: bool = False  # an earlier review meant it to go
+
+
+class Review(Value, frozen=True):
+    problem: Problem  # with every node that stays so far, and the pods that need room already
+    kinds: tuple[PodGroup, ...]  # without pods
+    candidates: tuple[Candidate, ...]
+    budgets: dict[str, int]  # how many nodes of each pool may go now
+    closed: tuple[str, ...] = ()  # nodes that are about to go, and must be given no pods
+    usd_per_eviction: dict[str, float] = {}  # by pool: the saving an hour that makes an eviction worth it
+    look_at: tuple[str, ...] = ()  # nodes whose turn it is to be tried alone
+    spot_to_spot: bool = False
+
+
+class Move(Value, frozen=True):
+    targets: tuple[str, ...]
+    replacements: tuple[NewNode, ...] = ()
+
+
+class Verdict(Value, frozen=True):
+    moves: tuple[Move, ...] = ()
+    leaving: tuple[str, ...] = ()  # nodes that are to follow, once budgets allow
+    kept: dict[str, str] = {}  # why each node that was tried stays

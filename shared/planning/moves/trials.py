@@ -1,0 +1,139 @@
+"""Tries out the removal of some nodes on the planner."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from shared.model.catalog import Catalog
+from shared.model.pods import PodShape
+from shared.model.quantities import total
+from shared.planning.moves.review import Candidate, Move, Review
+from shared.planning.planner import plan
+from shared.planning.problem import ExistingNode, Plan, PodGroup
+
+_MOST_RETRIES = 3
+
+
+@dataclass(frozen=True)
+class Trial:
+    targets: Sequence[Candidate]
+    plan: Plan
+
+    @property
+    def price(self) -> float:
+        return sum(each.usd_per_hour for each in self.targets)
+
+    @property
+    def saving(self) -> float:
+        return self.price - self.plan.usd_per_hour
+
+    def moves(self) -> list[Move]:
+        """Nodes that need no replacement go on their own, so that a slow launch holds up only those that do."""
+        launched_for = {pod for node in self.plan.nodes for pod in node.pods}
+        waiting = [each.node for each in self.targets if not launched_for.isdisjoint(_pods_of(each))]
+        price = sum(each.usd_per_hour for each in self.targets if each.node in waiting)
+        if price <= self.plan.usd_per_hour and waiting:  # each decision has to make sense by itself
+            waiting = [each.node for each in self.targets]
+        alone = [Move((each.node,)) for each in self.targets if each.node not in waiting]
+        return [*alone, Move(tuple(waiting), self.plan.nodes)] if waiting else alone
+
+
+class Ground:
+    """The cluster as the moves accepted so far will leave it."""
+
+    def __init__(self, review: Review, catalog: Catalog) -> None:
+        self.review, self.catalog = review, catalog
+        self.kept: dict[str, str] = {}
+        self.hosts: set[str] = set()  # nodes that moving pods count on
+        self._problem = replace(review.problem, cautious=True)
+        self._nodes = {node.name: node for node in review.problem.nodes}
+        self._taints = {each.pool.name: each.pool.spec.template.spec.taints or () for each in review.problem.pools}
+        if waiting := review.problem.groups:
+            closed = {*review.closed, *(each.node for each in review.candidates if each.leaving)}
+            nodes = tuple(self._closed(each) if each.name in closed else each for each in self._nodes.values())
+            self._host(plan(replace(self._problem, nodes=nodes, pools=()), catalog), waiting)
+
+    def attempt(self, targets: Sequence[Candidate], spared: Collection[str] = ()) -> Trial:
+        """Targets whose pods would find no place are left out, with the reason. `spared` nodes get no pods."""
+        for _ in range(_MOST_RETRIES):
+            result = self._plan(targets, spared) if targets else Plan()
+            reasons = {pod: group.reason for group in result.unschedulable for pod in group.pods}
+            if not reasons:
+                return Trial(targets, result)
+            stuck = {each.node: pod for each in targets for pod in _pods_of(each) if pod in reasons}
+            self.kept |= {node: f"pod {pod} would find no place: {reasons[pod]}" for node, pod in stuck.items()}
+            targets = [each for each in targets if each.node not in stuck]
+        return Trial((), Plan())
+
+    def rehearsed(self, trial: Trial, spared: Collection[str]) -> Trial:
+        """With the replacements there, kube-scheduler gives them other pods than planned. Adds what that calls for."""
+        launched = [
+            ExistingNode(
+                f"(replacement {index})",
+                each.node_labels,
+                each.allocatable,
+                self._taints[each.nodepool],
+                in_flight=True,
+            )
+            for index, each in enumerate(trial.plan.nodes)
+        ]
+        extra = self._plan(trial.targets, spared, launched)
+        return Trial(trial.targets, replace(trial.plan, nodes=trial.plan.nodes + extra.nodes))
+
+    def accept(self, trial: Trial) -> None:
+        self._host(trial.plan, self._groups(trial.targets))
+        for each in trial.targets:
+            del self._nodes[each.node]
+            self.kept.pop(each.node, None)
+        added: defaultdict[str, list[Mapping[str, int]]] = defaultdict(list)
+        for node in trial.plan.nodes:
+            added[node.nodepool].append(node.ceiling | {"nodes": 1})
+        reserved = Counter(node.reservation for node in trial.plan.nodes if node.reservation)
+        self._problem = replace(
+            self._problem,
+            pools=tuple(
+                replace(each, usage=total([each.usage, *added[each.pool.name]])) for each in self._problem.pools
+            ),
+            reservations_used=dict(reserved + Counter(self._problem.reservations_used)),
+        )
+
+    def _plan(
+        self, targets: Sequence[Candidate], spared: Collection[str], launched: Iterable[ExistingNode] = ()
+    ) -> Plan:
+        gone, closed = {each.node for each in targets}, {*self.review.closed, *spared}
+        nodes = tuple(
+            self._closed(node) if node.in_flight or name in closed else node
+            for name, node in self._nodes.items()
+            if name not in gone
+        )
+        return plan(replace(self._problem, groups=self._groups(targets), nodes=(*nodes, *launched)), self.catalog)
+
+    def _closed(self, node: ExistingNode) -> ExistingNode:
+        """It still counts for topology rules, but has no room."""
+        return replace(node, allocatable={})
+
+    def _groups(self, targets: Iterable[Candidate]) -> tuple[PodGroup, ...]:
+        pods: defaultdict[int, list[str]] = defaultdict(list)
+        for each in targets:
+            for kind, names in each.pods.items():
+                pods[kind] += names
+        return tuple(replace(self.review.kinds[kind], pods=tuple(names)) for kind, names in sorted(pods.items()))
+
+    def _host(self, result: Plan, groups: Iterable[PodGroup]) -> None:
+        shapes: dict[str, PodShape] = {pod: group.shape for group in groups for pod in group.pods}
+        known = {shape.fingerprint: shape for shape in shapes.values()}
+        self._problem = replace(self._problem, resident_shapes=known | self._problem.resident_shapes)
+        for name, pods in result.seated.items():
+            node, guests = self._nodes[name], [shapes[pod] for pod in pods]
+            self._nodes[name] = replace(
+                node,
+                residents=dict(Counter(node.residents) + Counter(each.fingerprint for each in guests)),
+                requested=total([node.requested, *(each.requests for each in guests)]),
+            )
+            self.hosts.add(name)
+
+
+def _pods_of(candidate: Candidate) -> Iterable[str]:
+    return (pod for pods in candidate.pods.values() for pod in pods)

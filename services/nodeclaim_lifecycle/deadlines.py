@@ -5,7 +5,6 @@ from datetime import datetime, timedelta
 
 from services.nodeclaim_lifecycle.settings import LifecycleSettings
 from shared.model import conditions
-from shared.model.durations import NEVER, parse_duration
 from shared.model.karpenter import NodeClaim
 
 EXPIRED = "expired"
@@ -31,14 +30,7 @@ def next_deadline(claim: NodeClaim, settings: LifecycleSettings) -> Deadline | N
     after(conditions.REGISTERED, settings.registration_timeout, "registration_timeout", conditions.REGISTERED)
     if claim.status.is_true(conditions.REGISTERED):
         after(conditions.REGISTERED, settings.initialization_timeout, "initialization_timeout", conditions.INITIALIZED)
-    if (lifetime := _lifetime(claim)) is not None and claim.metadata.creation_timestamp:
+    if claim.expires_at:
         message = f"its expireAfter of {claim.spec.expire_after} has passed"
-        deadlines.append(Deadline(claim.metadata.creation_timestamp + lifetime, EXPIRED, message))
+        deadlines.append(Deadline(claim.expires_at, EXPIRED, message))
     return min(deadlines, default=None)
-
-
-def _lifetime(claim: NodeClaim) -> timedelta | None:
-    try:
-        return None if claim.spec.expire_after == NEVER else parse_duration(claim.spec.expire_after)
-    except ValueError:  # the schema admits centuries, which are as good as never
-        return None

@@ -1,11 +1,10 @@
-"""Which pools may launch, and which could never."""
+"""Pools that are not worth planning with yet, and pools that could never launch."""
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
+from shared.capacity.pools import is_unchecked
 from shared.events.revisions import revision_of
-from shared.events.setbacks import Standing
-from shared.model import conditions
 from shared.model.catalog import Catalog
 from shared.model.karpenter import NodePool
 from shared.model.view import ClusterView
@@ -18,27 +17,6 @@ from shared.planning.topology import Topology
 _CHECK_PATIENCE = timedelta(seconds=3)
 
 
-def why_unusable(pool: NodePool, standing: Standing) -> str:
-    if pool.deleting:
-        return "it is being deleted"
-    if pool.static:
-        return "it is static, so it launches nothing for pending pods"
-    if _unchecked(pool):
-        return "its latest change has not been checked yet"
-    if not pool.status.is_true(conditions.READY):
-        inputs = (
-            pool.status.condition(each) for each in (conditions.VALIDATION_SUCCEEDED, conditions.NODE_CLASS_READY)
-        )
-        causes = [each.message or each.reason for each in inputs if each and each.status != "True"]
-        return f"it is not Ready: {'; '.join(causes)}"
-    return standing.trouble if standing.backoff_until else ""
-
-
-def _unchecked(pool: NodePool) -> bool:
-    ready = pool.status.condition(conditions.READY)
-    return ready is None or ready.observed_generation != pool.metadata.generation
-
-
 class PoolChecks:
     """A pool that was just edited is checked within moments. To plan before then would hand its pods to another."""
 
@@ -49,7 +27,7 @@ class PoolChecks:
 
     def worth_waiting_for(self, now: datetime) -> bool:
         pools = (pool for pool in self._view.all(NodePool) if pool.node_class_ref.ours and not pool.deleting)
-        unchecked = set(map(revision_of, filter(_unchecked, pools)))
+        unchecked = set(map(revision_of, filter(is_unchecked, pools)))
         self._waiting_since = self._waiting_since or now
         if unchecked - self._given_up and now < self._waiting_since + _CHECK_PATIENCE:
             return True

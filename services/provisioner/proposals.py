@@ -1,53 +1,14 @@
-"""Turns a plan into the events that would carry it out. Pure."""
+"""What a plan means for nodes that exist already: holds, drains that wait for room, claims to give up. Pure."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 
-from services.provisioner.snapshot import Snapshot
+from shared.capacity.snapshot import Snapshot
 from shared.events import types as ev
 from shared.events.fleet import HOLD_TIME
 from shared.events.state import State
-from shared.model import names
-from shared.model.karpenter import ClaimResources, NodeClaim, NodeClaimSpec, NodePool
-from shared.model.meta import ObjectMeta
-from shared.model.pool_hash import hash_annotations
-from shared.model.quantities import format_resources
-from shared.planning.problem import NewNode, Plan
-
-_LONGEST_PREFIX = 54  # a claim's name may become a hostname label, of 63 characters at most
-
-
-def name_claims(plan: Plan, snapshot: Snapshot, new_suffix: Callable[[], str]) -> list[str]:
-    """Names are chosen before the commit, so that creating a claim can be repeated safely."""
-    taken, chosen = set(snapshot.taken_names), []
-    for node in plan.nodes:
-        while (name := f"{node.nodepool[:_LONGEST_PREFIX].rstrip('.-')}-{new_suffix()}") in taken:
-            pass
-        taken.add(name)
-        chosen.append(name)
-    return chosen
-
-
-def chosen_nodes(plan: Plan, claim_names: Sequence[str]) -> tuple[ev.ChosenNode, ...]:
-    return tuple(
-        ev.ChosenNode(name, node.nodepool, _purchase(node), node.pods)
-        for name, node in zip(claim_names, plan.nodes, strict=True)
-    )
-
-
-def planned_claims(plan: Plan, claim_names: Sequence[str], snapshot: Snapshot, decision: str) -> Iterator[ev.Event]:
-    pools = {each.pool.name: each.pool for each in snapshot.problem.pools}
-    hashes = {name: hash_annotations(pools[name]) for name in {node.nodepool for node in plan.nodes}}
-    for name, node in zip(claim_names, plan.nodes, strict=True):
-        promised = Counter(snapshot.demand.pods[key].shape.fingerprint for key in node.pods)
-        expected = ev.Expectation(_purchase(node), node.node_labels, node.allocatable, node.ceiling, dict(promised))
-        annotations = hashes[node.nodepool] | {names.DECISION: decision, names.MIN_VALUES_RELAXED: relaxed(node)}
-        yield ev.ClaimPlanned(name, decision, _manifest(name, node, pools[node.nodepool], annotations), expected)
-
-
-def relaxed(node: NewNode) -> str:
-    return "true" if node.min_values_relaxed else "false"
+from shared.model.karpenter import NodeClaim
+from shared.planning.problem import Plan
 
 
 def forsaken_claims(plan: Plan, snapshot: Snapshot) -> Iterator[NodeClaim]:
@@ -79,28 +40,3 @@ def room_for_departures(plan: Plan, claim_names: Sequence[str], snapshot: Snapsh
         awaited, history = {destination[pod] for pod in pods if pod in destination}, state.claims.get(claim)
         if history and (history.awaited is None or set(history.awaited) - running != awaited):
             yield ev.RoomPlanned(claim, tuple(sorted(awaited)))
-
-
-def _purchase(node: NewNode) -> ev.Purchase:
-    return ev.Purchase(node.instance_type, node.zone, node.capacity_type, node.usd_per_hour)
-
-
-def _manifest(name: str, node: NewNode, pool: NodePool, annotations: dict[str, str]) -> NodeClaim:
-    template = pool.spec.template
-    return NodeClaim(
-        metadata=ObjectMeta(
-            name=name,
-            labels={**node.claim_labels, **pool.node_labels},
-            annotations=(template.metadata.annotations or {}) | annotations,
-            owner_references=(pool.as_owner(),),
-        ),
-        spec=NodeClaimSpec(
-            node_class_ref=pool.node_class_ref,
-            requirements=node.requirements,
-            taints=template.spec.taints,
-            startup_taints=template.spec.startup_taints,
-            expire_after=template.spec.expire_after,
-            termination_grace_period=template.spec.termination_grace_period,
-            resources=ClaimResources(format_resources(node.requests)),
-        ),
-    )

@@ -1,35 +1,32 @@
 """The provisioning pass: snapshot, plan, propose."""
 
 import asyncio
-import secrets
 import time
 import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import timedelta
 
 import structlog
 from prometheus_client import Counter, Gauge, Histogram
 
 from services.provisioner import proposals
-from services.provisioner.demand import demand_of
 from services.provisioner.pools import PoolChecks, pools_without_types
 from services.provisioner.settings import ProvisionerSettings
-from services.provisioner.snapshot import Snapshot, Snapshots
 from services.provisioner.triggers import Triggers
+from shared.capacity import new_claims
+from shared.capacity.demand import demand_of
+from shared.capacity.market import Market, MarketReader
+from shared.capacity.snapshot import Snapshot, Snapshots
 from shared.events import types as ev
 from shared.events.admission import Input, Proposal
 from shared.events.fleet import fleet
-from shared.model.catalog import Catalog, OfferingKey
 from shared.planning.planner import PLANNER_VERSION, plan
 from shared.planning.problem import Plan, Unschedulable
-from shared.runtime.cloud import CloudError
 from shared.runtime.context import Context
 from shared.runtime.kube_events import Notice
 from shared.runtime.work_queue import periodic
 
 RECHECK_SECONDS = 10
-_SUFFIX_LETTERS = "bcdfghjklmnpqrstvwxz2456789"  # no vowels, so no words
 _REFUSAL_QUIET_TIME = timedelta(minutes=5)
 _POOL_QUIET_TIME = timedelta(minutes=1)
 _SETBACK_SECONDS = 0.5  # claims that were planned together tend to fail together
@@ -42,14 +39,6 @@ _SOLVE_SECONDS = Histogram("karpenter_scheduler_scheduling_duration_seconds", "T
 _UNSCHEDULABLE = Gauge("karpenter_scheduler_unschedulable_pods_count", "Pods that no pool can take", ["controller"])
 
 
-@dataclass(frozen=True)
-class _Market:
-    digest: str
-    catalog: Catalog
-    catalog_input: Input
-    sold_out: tuple[OfferingKey, ...]
-
-
 class Provisioner:
     def __init__(self, context: Context, settings: ProvisionerSettings) -> None:
         self._context = context
@@ -58,7 +47,7 @@ class Provisioner:
         self._triggers = Triggers(context.view, batch_idle, batch_max, lambda after: self._queue.add(after=after))
         self._snapshots = Snapshots(context.view, context.state, settings)
         self._pool_checks = PoolChecks(context.view)
-        self._market: _Market | None = None
+        self._market = MarketReader(context.cloud)
         self._recorded_refusals: dict[str, str] = {}  # causes, by pod UID
 
     async def run(self) -> None:
@@ -76,11 +65,11 @@ class Provisioner:
             return 0.5
         if not self._triggers.take_turn():
             return RECHECK_SECONDS
-        if self._market and not self._has_work():
+        if self._market.latest and not self._has_work():
             self._recorded_refusals = {}
             _UNSCHEDULABLE.labels("provisioner").set(0)
             return RECHECK_SECONDS
-        if not (market := await self._read_market()):
+        if not (market := await self._market.read()):
             return 0.5
         await context.fold.catch_up()
         if self._pool_checks.worth_waiting_for(context.now()):
@@ -103,23 +92,9 @@ class Provisioner:
         context, machines = self._context, fleet(self._context.view, self._context.state)
         return bool(demand_of(context.view, machines, context.now())) or any(each.doubtful for each in machines)
 
-    async def _read_market(self) -> _Market | None:
-        """Read before each plan, so that a shortage which failed the last launch is known."""
-        known = self._market
-        try:
-            latest = await self._context.cloud.market(known.digest if known else "")
-        except CloudError as error:
-            logger.warning("cannot read the catalog", error=str(error))
-            return known
-        if latest.catalog:
-            self._market = _Market(latest.catalog_digest, latest.catalog, Input.of(latest.catalog), latest.sold_out)
-        elif known:
-            self._market = _Market(known.digest, known.catalog, known.catalog_input, latest.sold_out)
-        return self._market
-
-    async def _carry_out(self, result: Plan, snapshot: Snapshot, market: _Market, solve_seconds: float) -> bool:
+    async def _carry_out(self, result: Plan, snapshot: Snapshot, market: Market, solve_seconds: float) -> bool:
         context, decision = self._context, str(uuid.uuid4())
-        claim_names = proposals.name_claims(result, snapshot, _new_suffix)
+        claim_names = new_claims.name_claims(result.nodes, set(snapshot.taken_names))
         refusals = {
             snapshot.demand.pods[key].uid: _cause(group) for group in result.unschedulable for key in group.pods
         }
@@ -128,9 +103,11 @@ class Provisioner:
         if result.nodes or not refusals.items() <= self._recorded_refusals.items():
             inputs = [await asyncio.to_thread(Input.of, snapshot.problem), market.catalog_input]
             provenance = ev.Provenance(PLANNER_VERSION, {"problem": inputs[0].digest, "catalog": inputs[1].digest})
-            chosen, floor = proposals.chosen_nodes(result, claim_names), result.floor_usd_per_hour
+            chosen, floor = new_claims.chosen_nodes(result.nodes, claim_names), result.floor_usd_per_hour
             events = [ev.ProvisioningDecided(decision, provenance, chosen, result.unschedulable, solve_seconds, floor)]
-            events += proposals.planned_claims(result, claim_names, snapshot, decision)
+            events += new_claims.planned_claims(
+                result.nodes, claim_names, snapshot.problem, snapshot.demand.pods, decision
+            )
         events += proposals.holds(result, snapshot, context.state, context.now())
         events += proposals.room_for_departures(result, claim_names, snapshot, context.state)
 
@@ -162,7 +139,7 @@ class Provisioner:
             for key in group.pods:
                 notify(pods[key], notice)
         for name, node in zip(claim_names, result.nodes, strict=True):
-            _CREATED.labels("provisioned", node.nodepool, proposals.relaxed(node)).inc()
+            _CREATED.labels("provisioned", node.nodepool, new_claims.relaxed(node)).inc()
             notice = Notice("Nominated", f"NodeClaim {name} ({node.instance_type}) is being launched for this pod")
             for key in node.pods:
                 notify(pods[key], notice)
@@ -176,7 +153,3 @@ def _reason(group: Unschedulable) -> str:
 def _cause(group: Unschedulable) -> str:
     """Leaves out the messages about offerings, whose figures change from pass to pass."""
     return " ".join(f"{each.nodepool}/{each.code if each.removed else each.message}" for each in group.refusals)
-
-
-def _new_suffix() -> str:
-    return "".join(secrets.choice(_SUFFIX_LETTERS) for _ in range(8))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from datetime import timedelta
 
 from services.provisioner.batching import Batch
-from services.provisioner.demand import SCHEDULER_BACKLOG
+from shared.capacity.demand import SCHEDULER_BACKLOG
 from shared.events import types as ev
 from shared.model import names
 from shared.model.cluster import Node

@@ -106,7 +106,7 @@ def _check_removals(
             if found.held(now):
                 yield Rejection("node_held", f"pending pods are counting on NodeClaim {target.claim}")
             if (pool.name, event.reason) not in budgets:
-                budgets[pool.name, event.reason] = budget_left(pool, members[pool.name], event.reason, now)
+                budgets[pool.name, event.reason] = budget_left(view, pool, members[pool.name], event.reason, now)
             taken.add(target.claim)
             spent[pool.name] += 1
             if spent[pool.name] > budgets[pool.name, event.reason]:

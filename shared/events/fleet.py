@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from shared.events.state import ClaimHistory, State
+from shared.events.types import RemovalReason
 from shared.model import conditions
 from shared.model.budgets import allowed_disruptions
 from shared.model.cluster import Node
-from shared.model.karpenter import DisruptionReason, NodeClaim, NodePool
+from shared.model.karpenter import NodeClaim, NodePool
 from shared.model.quantities import Quantities, Resources, parse_resources, total
 from shared.model.view import ClusterView
 
@@ -99,7 +100,9 @@ def usage(machines: Iterable[Machine]) -> Resources:
     return total(each.capacity | {"nodes": 1} for each in machines if not each.deleting)
 
 
-def budget_left(pool: NodePool, machines: Iterable[Machine], reason: DisruptionReason, now: datetime) -> int:
+def budget_left(
+    view: ClusterView, pool: NodePool, machines: Iterable[Machine], reason: RemovalReason, now: datetime
+) -> int:
     """How many more of the pool's nodes may go. Any that is down or going uses the budget, whatever the cause."""
     counted = [
         each

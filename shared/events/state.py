@@ -24,13 +24,15 @@ class ClaimHistory:
     held_until: datetime | None = None
     deletion: ev.ClaimDeleting | None = None
     awaited: tuple[str, ...] | None = None  # see RoomPlanned
+    failure: ev.RemovalFailed | None = None  # the latest
+    failed_at: datetime | None = None
 
 
 @dataclass(slots=True)
 class Removal:
     decided: ev.RemovalDecided
     at: datetime
-    started: bool = False
+    started_at: datetime | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +65,7 @@ class State:
     claims: dict[str, ClaimHistory] = field(default_factory=dict)
     removals: dict[str, Removal] = field(default_factory=dict)  # by decision
     removal_of: dict[str, str] = field(default_factory=dict)  # claim -> decision
+    replacement_of: dict[str, str] = field(default_factory=dict)  # likewise, for the claims that they launch
     setbacks: dict[tuple[ev.Revision, ev.SetbackKind], Setbacks] = field(default_factory=dict)
     sizes: dict[str, dict[str, Resources]] = field(default_factory=dict)  # by class revision and instance type
 
@@ -119,6 +122,8 @@ class State:
                 history.deletion = event
             case ev.RoomPlanned(awaited=awaited) if history:
                 history.awaited = awaited
+            case ev.RemovalFailed() if history:
+                history.failure, history.failed_at = event, recorded.at
             case ev.ClaimClosed() if history:
                 del self.claims[name]
 
@@ -140,9 +145,12 @@ class State:
             case ev.RemovalDecided(targets=targets):
                 self.removals[event.decision] = Removal(event, at)
                 self.removal_of.update((target.claim, event.decision) for target in targets)
+                self.replacement_of.update((each.claim, event.decision) for each in event.replacements)
             case ev.RemovalStarted() if removal:
-                removal.started = True
+                removal.started_at = at
             case ev.RemovalEnded() if removal:
                 del self.removals[event.decision]
                 for target in removal.decided.targets:
                     self.removal_of.pop(target.claim, None)
+                for each in removal.decided.replacements:
+                    self.replacement_of.pop(each.claim, None)

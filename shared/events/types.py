@@ -10,6 +10,9 @@ from shared.planning.problem import Unschedulable
 
 FORMAT_VERSION = 1
 
+RemovalReason = Literal[DisruptionReason, "Expired"]
+RemovalOutcome = Literal["completed", "called_off"]
+
 
 class BaseEvent(Value, frozen=True, tag=True, omit_defaults=False):
     OPENS: ClassVar[bool] = False  # begins its stream
@@ -134,6 +137,17 @@ class PodEvicted(ClaimEvent, frozen=True):
     forced: bool  # deleted to meet the drain's deadline
 
 
+class RemovalFailed(ClaimEvent, frozen=True):
+    """Moving this node's pods went wrong, so it is left alone for a time that doubles with each strike."""
+
+    REPEATS: ClassVar[bool] = True
+
+    reason: RemovalReason
+    message: str
+    strikes: int
+    pool_generation: int
+
+
 class ClaimClosed(ClaimEvent, frozen=True):
     CLOSES: ClassVar[bool] = True
 
@@ -179,6 +193,7 @@ class Target(Value, frozen=True):
     node: str
     nodepool: str
     usd_per_hour: float | None  # unknown for an adopted claim
+    pool_generation: int = 0
 
 
 class RemovalDecided(DecisionEvent, frozen=True):
@@ -186,9 +201,11 @@ class RemovalDecided(DecisionEvent, frozen=True):
     GATED: ClassVar[bool] = True
 
     provenance: Provenance
-    reason: DisruptionReason
+    reason: RemovalReason
     message: str
     targets: tuple[Target, ...]
+    replacements: tuple[ChosenNode, ...] = ()  # they must be usable before any pod is evicted
+    workloads: tuple[str, ...] = ()  # namespace/kind/name of those that must be Ready again before it ends
 
 
 class RemovalStarted(DecisionEvent, frozen=True):
@@ -198,7 +215,7 @@ class RemovalStarted(DecisionEvent, frozen=True):
 class RemovalEnded(DecisionEvent, frozen=True):
     CLOSES: ClassVar[bool] = True
 
-    outcome: Literal["completed", "called_off"]
+    outcome: RemovalOutcome
     message: str = ""
 
 
@@ -281,6 +298,7 @@ Event = (
     | ClaimDeleting
     | RoomPlanned
     | PodEvicted
+    | RemovalFailed
     | ClaimClosed
     | ProvisioningDecided
     | RemovalDecided

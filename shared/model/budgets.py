@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from fractions import Fraction
 
 from shared.model.durations import parse_duration
-from shared.model.karpenter import Budget, DisruptionReason
+from shared.model.karpenter import Budget
 from shared.model.schedules import next_hit
 
 NODES_PATTERN = r"[0-9]+|([0-9]{1,2}|100)%"
@@ -15,7 +15,7 @@ NODES_PATTERN = r"[0-9]+|([0-9]{1,2}|100)%"
 _ANY_TIME = datetime(2000, 1, 1, tzinfo=UTC)
 
 
-def allowed_disruptions(budgets: Sequence[Budget], reason: DisruptionReason, total_nodes: int, now: datetime) -> int:
+def allowed_disruptions(budgets: Sequence[Budget], reason: str, total_nodes: int, now: datetime) -> int:
     """From 0 to `total_nodes`, with disruptions under way not yet taken off.
 
     A budget that cannot be read might have forbidden anything, so it allows nothing, for any reason.

@@ -4,6 +4,7 @@ from typing import ClassVar, Literal
 
 from msgspec import field
 
+from shared.model import names
 from shared.model.conditions import READY
 from shared.model.meta import KubeObject, KubeValue, Labels, Status
 from shared.model.pod_spec import PodTemplate
@@ -196,6 +197,8 @@ class PersistentVolumeSpec(KubeValue, frozen=True):
     capacity: Quantities = {}
     claim_ref: ClaimReference | None = None
     csi: CSISource | None = None
+    local: InTreeSource | None = None
+    host_path: InTreeSource | None = None
     aws_elastic_block_store: InTreeSource | None = None
     gce_persistent_disk: InTreeSource | None = None
     azure_disk: InTreeSource | None = None
@@ -211,6 +214,15 @@ class PersistentVolume(KubeObject, frozen=True):
     PLURAL: ClassVar[str] = "persistentvolumes"
 
     spec: PersistentVolumeSpec = PersistentVolumeSpec()
+
+    @property
+    def node_local(self) -> bool:
+        """Whether its data is on one node, as with local volumes and the CSI drivers that manage such disks."""
+        required = self.spec.node_affinity.required
+        keys = {
+            each.key for term in (required.node_selector_terms if required else ()) for each in term.match_expressions
+        }
+        return bool(self.spec.local or self.spec.host_path) or names.HOSTNAME in keys
 
     @property
     def class_name(self) -> str:

@@ -15,6 +15,7 @@ INITIALIZED = "Initialized"
 CONSOLIDATABLE = "Consolidatable"
 DRIFTED = "Drifted"
 EMPTY = "Empty"
+EXPIRED = "Expired"
 DISRUPTION_REASON = "DisruptionReason"
 DRAINED = "Drained"
 VOLUMES_DETACHED = "VolumesDetached"
@@ -24,6 +25,7 @@ CONSISTENT_STATE_FOUND = "ConsistentStateFound"
 VALIDATION_SUCCEEDED = "ValidationSucceeded"
 NODE_CLASS_READY = "NodeClassReady"
 NODE_REGISTRATION_HEALTHY = "NodeRegistrationHealthy"
+DRIFT_ROLL_HEALTHY = "DriftRollHealthy"
 
 
 def true(condition_type: str, reason: str = "", message: str = "") -> Condition:

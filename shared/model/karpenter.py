@@ -8,7 +8,7 @@ from typing import ClassVar, Literal
 from msgspec import ValidationError, convert, field
 
 from shared.model import conditions, names
-from shared.model.durations import parse_duration
+from shared.model.durations import NEVER, parse_duration
 from shared.model.meta import KubeObject, KubeValue, Labels, Status
 from shared.model.quantities import Quantities
 from shared.model.selectors import Requirement
@@ -175,4 +175,11 @@ class NodeClaim(KubeObject, frozen=True):
         if self.metadata.deletion_timestamp and self.spec.termination_grace_period:
             with contextlib.suppress(ValueError):  # centuries: as good as no deadline
                 return self.metadata.deletion_timestamp + parse_duration(self.spec.termination_grace_period)
+        return None
+
+    @property
+    def expires_at(self) -> datetime | None:
+        if self.metadata.creation_timestamp and self.spec.expire_after != NEVER:
+            with contextlib.suppress(ValueError):  # the schema admits centuries, which are as good as never
+                return self.metadata.creation_timestamp + parse_duration(self.spec.expire_after)
         return None

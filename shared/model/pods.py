@@ -77,6 +77,7 @@ class PodRecord(Value, frozen=True, gc=False):
     uid: str = ""
     owner_kind: str = ""  # of its controller
     owner_name: str = ""
+    controlled: bool = True  # if not, nothing recreates it, whoever owns it
     annotations: Labels | None = None
     volume_claims: tuple[str, ...] = ()
     node_name: str = ""
@@ -153,10 +154,10 @@ class PodRecord(Value, frozen=True, gc=False):
             return None
 
     def protected(self, now: datetime) -> bool:
-        """Whether `do-not-disrupt` holds now: "true", or a duration that counts from the pod's start."""
+        """Whether `do-not-disrupt` holds now. A duration counts from the pod's start. A mistyped value protects."""
         if duration := self.protected_for:
             return self.active and (self.started_at is None or now < self.started_at + duration)
-        return self.active and self.do_not_disrupt == "true"
+        return self.active and self.do_not_disrupt not in (None, "false")
 
 
 def record_of(pod: Pod) -> PodRecord:
@@ -168,6 +169,7 @@ def record_of(pod: Pod) -> PodRecord:
         shape=shape_of(meta.namespace, meta.labels, spec, status),
         uid=meta.uid,
         owner_kind=owners[0].kind if owners else "",
+        controlled=bool(owners and owners[0].controller),
         owner_name=owners[0].name if owners else "",
         annotations={key: value for key, value in meta.annotations.items() if key.startswith(KEPT_ANNOTATIONS)} or None,
         volume_claims=tuple(

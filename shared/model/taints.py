@@ -41,6 +41,7 @@ class Toleration(KubeValue, frozen=True):
 
 UNREGISTERED = Taint(names.UNREGISTERED_TAINT_KEY, "NoExecute")
 DISRUPTED = Taint(names.DISRUPTED_TAINT_KEY, "NoSchedule")
+LEAVING = Taint("joiner.sh/leaving", "PreferNoSchedule")  # next in line for removal
 
 _EPHEMERAL = (
     Taint("node.kubernetes.io/not-ready", "NoSchedule"),

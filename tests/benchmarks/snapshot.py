@@ -6,7 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from services.provisioner.settings import ProvisionerSettings
-from services.provisioner.snapshot import Snapshots
+from shared.capacity.snapshot import Snapshots
 from shared.events import types as ev
 from shared.events.revisions import current_revision
 from shared.model import names

@@ -11,7 +11,7 @@ from services.disruption.emptiness import Survey, choose
 from services.disruption.pod_activity import PodActivity
 from services.provisioner.proposals import holds
 from services.provisioner.settings import ProvisionerSettings
-from services.provisioner.snapshot import Snapshots
+from shared.capacity.snapshot import Snapshots
 from shared.events import types as ev
 from shared.events.fleet import HOLD_TIME, fleet
 from shared.events.state import ClaimHistory, State

@@ -7,11 +7,11 @@ import msgspec
 import pydantic
 import pytest
 
-from services.provisioner.census import Census
 from services.provisioner.pools import PoolChecks, pools_without_types
 from services.provisioner.settings import ProvisionerSettings
 from services.provisioner.sizes import size_news
-from services.provisioner.snapshot import Snapshots
+from shared.capacity.census import Census
+from shared.capacity.snapshot import Snapshots
 from shared.catalogs.ec2 import ec2_catalog
 from shared.events import types as ev
 from shared.events.revisions import current_revision

@@ -4,7 +4,7 @@ import msgspec
 import pytest
 
 from services.provisioner.settings import ProvisionerSettings
-from services.provisioner.snapshot import Snapshots
+from shared.capacity.snapshot import Snapshots
 from shared.events.state import State
 from shared.model import names
 from shared.model.catalog import Catalog

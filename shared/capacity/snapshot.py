@@ -7,11 +7,11 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
-from services.provisioner.census import Census
-from services.provisioner.demand import Demand, demand_of
-from services.provisioner.pools import why_unusable
-from services.provisioner.settings import ProvisionerSettings
-from services.provisioner.sizes import Sizes, capped, known_sizes
+from shared.capacity.census import Census
+from shared.capacity.demand import Demand, demand_of
+from shared.capacity.pools import why_unusable
+from shared.capacity.settings import PlannerSettings
+from shared.capacity.sizes import Sizes, capped, known_sizes
 from shared.catalogs.kwok import reservation_of
 from shared.events.fleet import Machine, by_pool, fleet, usage
 from shared.events.revisions import current_revision
@@ -19,13 +19,13 @@ from shared.events.setbacks import standing_of
 from shared.events.state import State
 from shared.model import names
 from shared.model.catalog import OfferingKey
-from shared.model.cluster import Node
-from shared.model.karpenter import NodePool
-from shared.model.pods import PodShape
+from shared.model.cluster import Node, PodDisruptionBudget
+from shared.model.karpenter import KWOKNodeClass, NodeClaim, NodePool
+from shared.model.pods import PodRecord, PodShape
 from shared.model.quantities import Resources
 from shared.model.taints import Taint, is_ephemeral
-from shared.model.view import ClusterView
-from shared.planning.inputs import problem_of, running_node
+from shared.model.view import ClusterView, Fact
+from shared.planning.inputs import DEFAULT_SPREAD_KINDS, INPUT_KINDS, problem_of, running_node
 from shared.planning.problem import ExistingNode, PoolState, Problem
 
 _PROMISE_TIME = timedelta(minutes=1)  # how long kube-scheduler may take to fill a new node
@@ -40,16 +40,25 @@ class Snapshot:
     taken_names: frozenset[str]
 
 
+def kinds_for(settings: PlannerSettings) -> list[type[Fact]]:
+    """What a view must hold for snapshots to be taken of it."""
+    selectors = DEFAULT_SPREAD_KINDS if settings.scheduler_config else ()
+    return [NodePool, KWOKNodeClass, NodeClaim, PodDisruptionBudget, PodRecord, *INPUT_KINDS, *selectors]
+
+
 class Snapshots:
-    def __init__(self, view: ClusterView, state: State, settings: ProvisionerSettings) -> None:
-        self._view, self._state, self._settings = view, state, settings
+    def __init__(
+        self, view: ClusterView, state: State, settings: PlannerSettings, count_removals: bool = False
+    ) -> None:
+        """With `count_removals`, pods need room from the moment that their node is chosen to go."""
+        self._view, self._state, self._settings, self._count_removals = view, state, settings, count_removals
         self._census = Census(view)
 
     def take(self, sold_out: tuple[OfferingKey, ...], now: datetime) -> Snapshot:
         view, settings = self._view, self._settings
         machines = fleet(view, self._state)
         staying = {(each.node or each.claim).name: each for each in machines if not each.going}
-        demand, sizes = demand_of(view, machines, now), known_sizes(view, self._state, machines)
+        demand, sizes = demand_of(view, machines, now, self._count_removals), known_sizes(view, self._state, machines)
         nodes, shapes = self._nodes(machines, staying, sizes, now)
         pools = self._pools(machines, sizes, now)
         problem = replace(

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
+from shared.capacity.pdbs import PdbIndex
 from shared.events.fleet import Machine
-from shared.model.cluster import PodDisruptionBudget
 from shared.model.pods import PodRecord
 from shared.model.view import ClusterView
 
@@ -23,26 +23,27 @@ class Demand:
         return bool(self.pods or self.departing)
 
 
-def demand_of(view: ClusterView, machines: Iterable[Machine], now: datetime) -> Demand:
+def demand_of(view: ClusterView, machines: Iterable[Machine], now: datetime, count_removals: bool = False) -> Demand:
     pods = {pod.key: pod for pod in view.unbound_pods() if pod.awaits_node}
     queued = {pod.key: pod for pod in view.unbound_pods() if pod.awaits_scheduler}
     if pods and len(queued) >= SCHEDULER_BACKLOG:
         pods |= queued
     departing: dict[str, list[str]] = {}
+    pdbs = PdbIndex(view)
     for each in machines:
-        # Not `going`: a pod that lands on a node chosen as empty calls that removal off, and stays.
-        if not (each.deleting and each.node):
+        # Until its node is deleted a removal may be called off, so the provisioner buys nothing for it.
+        if not ((each.going if count_removals else each.deleting) and each.node):
             continue
         if residents := [pod for pod in view.pods_on(each.node.name) if pod.reschedulable]:
-            leaving = {pod.key: pod for pod in residents if _can_leave(pod, view, now)}
+            leaving = {pod.key: pod for pod in residents if _can_leave(pod, pdbs, now)}
             departing[each.name] = list(leaving)
             pods |= leaving
     return Demand(pods, departing)
 
 
-def _can_leave(pod: PodRecord, view: ClusterView, now: datetime) -> bool:
+def _can_leave(pod: PodRecord, pdbs: PdbIndex, now: datetime) -> bool:
     """A node bought for a pod that no drain will evict would stand idle."""
     if not pod.active:
         return True
-    budgets = [each for each in view.all(PodDisruptionBudget) if each.covers(pod)]
+    budgets = pdbs.covering(pod)
     return pod.evictable and not (pod.protected(now) or len(budgets) > 1 or any(each.blocks_always for each in budgets))

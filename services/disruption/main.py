@@ -1,26 +1,46 @@
 """Wires disruption."""
 
+from collections.abc import Coroutine
+from functools import partial
+from typing import Any
+
+from services.disruption.backfires import Backfires
+from services.disruption.claim_status import ClaimStatus
 from services.disruption.emptiness import Emptiness
-from services.disruption.marks import StrayMarks
+from services.disruption.marks import LeavingMarks, StrayMarks
+from services.disruption.moves import Moves
 from services.disruption.pod_activity import PodActivity
 from services.disruption.removals import Removals
-from shared.model.cluster import Node, PodDisruptionBudget
-from shared.model.karpenter import NodeClaim, NodePool
-from shared.model.pods import PodRecord
+from services.disruption.rolls import Rolls
+from services.disruption.settings import DisruptionSettings
+from services.disruption.survey import Survey
+from services.disruption.turns import Turns
+from shared.capacity.market import MarketReader
+from shared.capacity.snapshot import kinds_for
+from shared.model.surge import SURGE_KINDS
+from shared.runtime.context import Context
 from shared.runtime.service import Process, run_service
-from shared.runtime.settings import Settings
 
 
-async def start(process: Process[Settings]) -> None:
-    context, _ = await process.lead_with_view([NodePool, NodeClaim, Node, PodDisruptionBudget, PodRecord])
-    activity = PodActivity(context)
-    process.spawn(
-        activity.run(),
-        Removals(context, activity).run(),
+def jobs(context: Context, settings: DisruptionSettings) -> list[Coroutine[Any, Any, None]]:
+    activity, market = PodActivity(context.view, context.now), MarketReader(context.cloud)
+    rolls, marks = Rolls(context.state, settings.drift_patience), LeavingMarks(context)
+    take_survey = partial(Survey, context, activity, Turns(), settings.surge)
+    return [
+        ClaimStatus(context, activity, market).run(),
+        Removals(context, settings, activity, rolls, market).run(),
+        Backfires(context).run(),
         StrayMarks(context).run(),
-        Emptiness(context, activity).run(),
-    )
+        marks.run(),
+        Emptiness(context, take_survey).run(),
+        Moves(context, settings, take_survey, activity, rolls, market, marks).run(),
+    ]
+
+
+async def start(process: Process[DisruptionSettings]) -> None:
+    context, _ = await process.lead_with_view([*kinds_for(process.settings), *SURGE_KINDS])
+    process.spawn(*jobs(context, process.settings))
 
 
 def main() -> None:
-    run_service("disruption", Settings, start)
+    run_service("disruption", DisruptionSettings, start)

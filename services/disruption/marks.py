@@ -1,9 +1,11 @@
-"""The taint and the condition that mark a node for removal. Both can be undone from the objects alone."""
+"""The taints and the condition that mark a node for removal. All can be undone from the objects alone."""
+
+from collections.abc import Set
 
 from shared.model import conditions
 from shared.model.cluster import Node
 from shared.model.karpenter import NODE_CLASS_LABEL, NodeClaim
-from shared.model.taints import DISRUPTED
+from shared.model.taints import DISRUPTED, LEAVING
 from shared.runtime.context import Context
 from shared.runtime.cordon import cordon_patch
 from shared.runtime.patches import taints_patch
@@ -58,3 +60,26 @@ class StrayMarks:
             return _RECHECK_SECONDS  # the decision may end without another change to the node
         await unmark(context, claim, node)
         return None
+
+
+class LeavingMarks:
+    """Steers kube-scheduler away from nodes that are next in line, so that no pod is moved twice. It bars nothing."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._queue = WorkQueue("leaving-marks", self._sync, workers=4)
+        self._wanted: Set[str] = frozenset()
+
+    async def run(self) -> None:
+        self._context.view.observe(Node, lambda node: self._queue.add(node.name))
+        await self._queue.run()
+
+    def show(self, nodes: Set[str]) -> None:
+        changed, self._wanted = nodes ^ self._wanted, nodes
+        for name in sorted(changed):
+            self._queue.add(name)
+
+    async def _sync(self, name: str) -> None:
+        add, remove = ([LEAVING], []) if name in self._wanted else ([], [LEAVING])
+        if (node := self._context.view.get(Node, name)) and not node.deleting:
+            await self._context.effects.edit(node, lambda live: taints_patch(live, add, remove))

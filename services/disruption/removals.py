@@ -1,16 +1,22 @@
-"""Sees each removal in the log through: taint, wait, check live, delete. After a crash it starts from the top."""
+"""Sees each removal in the log through: launch, taint, wait, check live, delete. A crash starts it from the top."""
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import replace
+from datetime import datetime
 
 import structlog
 from prometheus_client import Counter
 
-from services.disruption.blockers import blocker_of, nominees
+from services.disruption.blockers import Blocker, Blockers
 from services.disruption.marks import mark, unmark
+from services.disruption.outdated import DriftCheck
 from services.disruption.pod_activity import PodActivity
+from services.disruption.rolls import Rolls, ailing_pod
+from services.disruption.settings import DisruptionSettings
+from shared.capacity.market import MarketReader
 from shared.events import types as ev
-from shared.events.fleet import Machine, budget_left, by_pool, fleet
+from shared.events.fleet import Machine, budget_left, by_pool, fleet, machine
 from shared.events.state import Removal
 from shared.model.cluster import Node
 from shared.model.karpenter import NodeClaim, NodePool
@@ -19,7 +25,9 @@ from shared.runtime.cordon import settled_at
 from shared.runtime.kube_events import Notice
 from shared.runtime.work_queue import WorkQueue
 
-_WATCH_SECONDS = 30  # a claim's going wakes us sooner
+_WATCH_SECONDS = 30  # a change of one of its claims wakes a removal sooner
+_POLL_SECONDS = 2
+_BRIEF_BLOCK_SECONDS = 60  # how long a removal that is ready waits for a PDB
 
 logger = structlog.get_logger()
 _DECISIONS = Counter(
@@ -30,10 +38,16 @@ _DECISIONS = Counter(
 
 
 class Removals:
-    def __init__(self, context: Context, activity: PodActivity) -> None:
-        self._context, self._activity = context, activity
+    def __init__(
+        self, context: Context, settings: DisruptionSettings, activity: PodActivity, rolls: Rolls, market: MarketReader
+    ) -> None:
+        self._context, self._settings, self._activity = context, settings, activity
+        self._rolls, self._market = rolls, market
         self._queue = WorkQueue("removals", self._advance, workers=64)
         self._starting = asyncio.Lock()
+        self._since: dict[
+            str, datetime
+        ] = {}  # by decision: since when a PDB has blocked it, or its pods have been well
 
     async def run(self) -> None:
         self._context.fold.on_event(self._on_event)
@@ -45,75 +59,170 @@ class Removals:
     def _on_event(self, event: ev.Event) -> None:
         if isinstance(event, ev.RemovalDecided):
             self._queue.add(event.decision)
+        elif isinstance(event, ev.ClaimEvent) and (decision := self._context.state.replacement_of.get(event.claim)):
+            self._queue.add(decision, after=0.1)
 
     def _on_claim(self, old: NodeClaim | None, new: NodeClaim | None) -> None:
-        if old and not new and (decision := self._context.state.removal_of.get(old.name)):
+        state = self._context.state
+        if old and not new and (decision := state.removal_of.get(old.name)):
             self._queue.add(decision)
+        if new and (decision := state.replacement_of.get(new.name)):
+            self._queue.add(decision, after=0.1)
 
     async def _advance(self, decision: str) -> float | None:
         context, removal = self._context, self._context.state.removals.get(decision)
         if removal is None:
             return None
-        (target,) = removal.decided.targets
-        claim = await context.kube.get(NodeClaim, target.claim)
-        if claim is None or claim.uid != target.claim_uid:
-            if removal.started:
-                await context.gate.record(ev.RemovalEnded(decision, "completed"))
-                return None
-            return await self._call_off(removal, None, None, "the NodeClaim went for another reason")
-        if claim.deleting:
-            return _WATCH_SECONDS
+        present = await self._live_targets(removal)
+        standing = [each for each in present if not each.claim.deleting]
+        if not standing:
+            return _WATCH_SECONDS if present else await self._wind_up(removal)
+        if any(each.node is None for each in standing):
+            return await self._call_off(removal, "a Node is gone")
+        if not context.fold.log.reachable:  # nothing can be launched either, so let pods use the nodes meanwhile
+            for each in standing:
+                await unmark(context, each.claim, each.node)
+            return _POLL_SECONDS
 
-        node = await context.kube.get(Node, target.node)
-        if node is None or node.provider_id != claim.provider_id:
-            return await self._call_off(removal, claim, None, "the Node is gone")
-        if not context.fold.log.reachable:  # nothing can be launched either, so let pods use the node meanwhile
-            await unmark(context, claim, node)
-            return 2
-        if not (node := await mark(context, claim, node, removal.decided.reason)):
-            return 0
-        if (settled := settled_at(node)) and context.now() < settled:
+        marked = [
+            replace(each, node=await mark(context, each.claim, each.node, removal.decided.reason))
+            for each in standing
+            if each.node
+        ]
+        if failure := self._failed_replacement(removal):
+            return await self._call_off(removal, failure, failed=True)
+        if not all(self._is_usable(each.claim) for each in removal.decided.replacements):
+            return _WATCH_SECONDS / 3
+        settled = max(filter(None, (settled_at(each.node) for each in marked if each.node)), default=context.now())
+        if context.now() < settled:
             return context.seconds_until(settled)
-        return await self._delete_if_still_right(removal, claim, node)
+        return await self._delete_if_still_right(removal, marked)
 
-    async def _delete_if_still_right(self, removal: Removal, claim: NodeClaim, node: Node) -> float | None:
+    async def _live_targets(self, removal: Removal) -> list[Machine]:
+        context, found = self._context, []
+        for target in removal.decided.targets:
+            claim = await context.kube.get(NodeClaim, target.claim)
+            if claim and claim.uid == target.claim_uid:
+                node = None if claim.deleting else await context.kube.get(Node, target.node)
+                same = node if node and node.provider_id == claim.provider_id else None
+                found.append(Machine(claim, context.state.claims.get(claim.name), same, in_removal=True))
+        return found
+
+    def _is_usable(self, claim_name: str) -> bool:
+        member = machine(self._context.view, self._context.state, claim_name)
+        return bool(member and member.claim.initialized and member.node and member.node.ready)
+
+    def _failed_replacement(self, removal: Removal) -> str:
+        context = self._context
+        for name in (each.claim for each in removal.decided.replacements if context.feed.is_fresh()):
+            member = machine(context.view, context.state, name)
+            if member is None or member.deleting or member.doubtful:
+                history = context.state.claims.get(name)
+                cause = f": {history.deletion.message}" if history and history.deletion else ""
+                return f"replacement {name} failed to launch or to join{cause}"
+            if not self._is_usable(name) and context.now() > removal.at + self._settings.replacement_timeout:
+                return f"replacement {name} was not usable in {self._settings.replacement_timeout}"
+        return ""
+
+    async def _delete_if_still_right(self, removal: Removal, targets: Sequence[Machine]) -> float | None:
         context, decided = self._context, removal.decided
         if not await context.feed.confirm():
-            return await self._call_off(removal, claim, node, "the view of the cluster is not fresh")
-        pods = nominees(context.view)[node.name] + await context.kube.pods_on(node.name)
-        member = Machine(claim, context.state.claims.get(claim.name), node, in_removal=True)
-        if blocker := blocker_of(member, pods, context.view, self._activity, context.now()):
-            return await self._call_off(removal, claim, node, blocker.message)
+            return await self._call_off(removal, "the view of the cluster is not fresh")
+        if blocker := await self._blocker(removal, targets):
+            blocked_for = context.now() - self._since.setdefault(decided.decision, context.now())
+            if blocker.brief and blocked_for.total_seconds() < _BRIEF_BLOCK_SECONDS:
+                return _POLL_SECONDS
+            return await self._call_off(removal, blocker.message, failed=blocker.brief)
+        self._since.pop(decided.decision, None)
         async with self._starting:
-            if within_budget := removal.started or self._within_budget(removal, claim):
-                await context.gate.record(
-                    ev.RemovalStarted(decided.decision),
-                    ev.ClaimDeleting(claim.name, decided.reason.lower(), f"decision {decided.decision}"),
-                )
+            if within_budget := removal.started_at is not None or self._within_budget(removal, targets):
+                why = decided.reason.lower(), f"decision {decided.decision}"
+                deletions = (ev.ClaimDeleting(each.name, *why) for each in targets)
+                await context.gate.record(ev.RemovalStarted(decided.decision), *deletions)
         if not within_budget:
-            return await self._call_off(removal, claim, node, "the NodePool's budget no longer allows it")
+            return await self._call_off(removal, "the NodePool's budget no longer allows it")
 
-        await context.effects.delete(claim)
-        _DECISIONS.labels("delete", decided.reason.lower(), "empty").inc()
-        logger.info("removing a node", decision=decided.decision, node=node.name, reason=decided.reason)
-        for about in (node, claim):
-            context.effects.notify(about, Notice("DisruptionTerminating", f"{decided.reason}: {decided.message}"))
+        for each in targets:
+            await context.effects.delete(each.claim)
+            for about in filter(None, (each.node, each.claim)):
+                context.effects.notify(about, Notice("DisruptionTerminating", f"{decided.reason}: {decided.message}"))
+        kind = {"Empty": "empty", "Underutilized": "multi" if len(targets) > 1 else "single"}.get(decided.reason, "")
+        _DECISIONS.labels("replace" if decided.replacements else "delete", decided.reason.lower(), kind).inc()
+        logger.info(
+            "removing nodes", decision=decided.decision, reason=decided.reason, claims=[each.name for each in targets]
+        )
         return _WATCH_SECONDS
 
-    def _within_budget(self, removal: Removal, claim: NodeClaim) -> bool:
+    async def _blocker(self, removal: Removal, targets: Sequence[Machine]) -> Blocker | None:
+        context, reason, found = self._context, removal.decided.reason, []
+        pods = {each.name: await context.kube.pods_on(each.claim.status.node_name) for each in targets}
+        blockers = Blockers(context.view, context.state, self._activity, context.now(), self._settings.surge)
+        market = self._market.latest
+        drift = DriftCheck(context.view, market.catalog if market else None, context.now())
+        for each in targets:
+            pool = context.view.get(NodePool, each.claim.pool_name)
+            if reason == "Drifted" and pool and not drift.of(each, pool):
+                return Blocker(f"NodeClaim {each.name} is no longer drifted")
+            found.append(blockers.of(each, reason, pods[each.name]))
+        return min(filter(None, found), key=lambda each: each.brief, default=None)
+
+    def _within_budget(self, removal: Removal, targets: Sequence[Machine]) -> bool:
         """The budget may have shrunk since the gate admitted this. Removals that have not started give way."""
         context, state = self._context, self._context.state
-        members = [
-            replace(each, in_removal=each.in_removal and state.removals[state.removal_of[each.name]].started)
-            for each in by_pool(fleet(context.view, state))[claim.pool_name]
-        ]
-        pool = context.view.get(NodePool, claim.pool_name)
-        return pool is not None and budget_left(pool, members, removal.decided.reason, context.now()) > 0
+        started = {
+            target.claim for each in state.removals.values() if each.started_at for target in each.decided.targets
+        }
+        members = by_pool(replace(each, in_removal=each.name in started) for each in fleet(context.view, state))
+        return all(
+            (pool := context.view.get(NodePool, name))
+            and budget_left(context.view, pool, members[name], removal.decided.reason, context.now()) >= len(own)
+            for name, own in by_pool(targets).items()
+        )
 
-    async def _call_off(self, removal: Removal, claim: NodeClaim | None, node: Node | None, why: str) -> float | None:
-        context = self._context
-        # What we hold may be older than our own marks.
-        await unmark(context, claim and await context.kube.get(NodeClaim, claim.name), node)
-        await context.gate.record(ev.RemovalEnded(removal.decided.decision, "called_off", why))
-        logger.info("called off a removal", decision=removal.decided.decision, why=why)
+    async def _wind_up(self, removal: Removal) -> float | None:
+        """Its nodes have gone. A wave of a drift roll ends only once the pods that it moved have stayed Ready."""
+        context, decided = self._context, removal.decided
+        if not removal.started_at:
+            return await self._call_off(removal, "its nodes went for another reason")
+        pools = [(context.view.get(NodePool, each.nodepool), each.pool_generation) for each in decided.targets]
+        if decided.workloads and all(pool and pool.metadata.generation == then for pool, then in pools):
+            if not context.feed.is_fresh() or ailing_pod(removal, self._activity.unready_pods):
+                self._since.pop(decided.decision, None)
+                return _POLL_SECONDS
+            if context.now() < self._since.setdefault(decided.decision, context.now()) + self._settings.drift_soak_time:
+                return _POLL_SECONDS
+        await self._end(removal, "completed")
         return None
+
+    async def _call_off(self, removal: Removal, why: str, *, failed: bool = False) -> float | None:
+        """Gives the nodes back, and drops the replacements that no pod has reached."""
+        context, decided = self._context, removal.decided
+        targets = await self._live_targets(removal)  # what we hold may be older than our own marks
+        for each in targets:
+            await unmark(context, each.claim, each.node)
+        for chosen in (
+            decided.replacements if sum(not each.claim.deleting for each in targets) == len(decided.targets) else ()
+        ):
+            claim = await context.kube.get(NodeClaim, chosen.claim)
+            if claim and not claim.deleting and not claim.initialized and self._activity.is_empty(claim):
+                await context.delete_claim(claim, "rolled_back", f"decision {decided.decision} was called off: {why}")
+        if failed:
+            generations = {each.claim: each.pool_generation for each in decided.targets}
+            await context.gate.record(
+                *(
+                    ev.RemovalFailed(each.name, decided.reason, why, strikes_of(each) + 1, generations[each.name])
+                    for each in targets
+                )
+            )
+        logger.info("called off a removal", decision=decided.decision, why=why)
+        await self._end(removal, "called_off", why)
+        return None
+
+    async def _end(self, removal: Removal, outcome: ev.RemovalOutcome, why: str = "") -> None:
+        await self._context.gate.record(ev.RemovalEnded(removal.decided.decision, outcome, why))
+        self._since.pop(removal.decided.decision, None)
+        self._rolls.note_end(removal.decided, went_well=outcome == "completed")
+
+
+def strikes_of(member: Machine) -> int:
+    return member.history.failure.strikes if member.history and member.history.failure else 0

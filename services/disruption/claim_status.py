@@ -1,0 +1,87 @@
+"""Keeps `Empty`, `Consolidatable`, `Drifted`, `Expired` and the time of the last pod event on each NodeClaim."""
+
+from datetime import UTC, datetime
+
+from services.disruption.outdated import DriftCheck, expiry_of, retires_at
+from services.disruption.pod_activity import PodActivity
+from shared.capacity.market import MarketReader
+from shared.events.fleet import machine
+from shared.model import conditions
+from shared.model.karpenter import NodeClaim, NodePool
+from shared.model.meta import Json, timestamp
+from shared.model.pods import PodRecord
+from shared.runtime.context import Context
+from shared.runtime.work_queue import WorkQueue
+
+_WRITE_DELAY_SECONDS = 5  # so that a busy node's pod events share one write
+_RECHECK_SECONDS = 300  # for the catalog, which changes without telling us
+_CHECK_LIFE_SECONDS = 0.5
+
+
+class ClaimStatus:
+    def __init__(self, context: Context, activity: PodActivity, market: MarketReader) -> None:
+        self._context, self._activity, self._market = context, activity, market
+        self._queue = WorkQueue("claim-status", self._write, workers=4)
+        self._check: tuple[datetime, DriftCheck] | None = None
+
+    async def run(self) -> None:
+        view = self._context.view
+        self._activity.on_event = self._soon
+        view.observe(NodeClaim, self._soon)
+        view.on_change(NodePool, self._on_pool)
+        view.on_change(PodRecord, self._on_pod)
+        await self._queue.run()
+
+    def _soon(self, claim: NodeClaim) -> None:
+        self._queue.add(claim.name, after=_WRITE_DELAY_SECONDS)
+
+    def _on_pool(self, old: NodePool | None, new: NodePool | None) -> None:
+        if new and not (old and (old.spec, old.annotations) == (new.spec, new.annotations)):
+            for claim in self._context.view.all(NodeClaim):
+                if claim.pool_name == new.name:
+                    self._queue.add(claim.name)
+
+    def _on_pod(self, old: PodRecord | None, new: PodRecord | None) -> None:
+        """A DaemonSet's pod that finds no room, or finds it after all."""
+        if len({bool(pod and pod.daemon and pod.unschedulable) for pod in (old, new)}) == 2:
+            self._queue.add("", after=_WRITE_DELAY_SECONDS)
+
+    def _drift_check(self) -> DriftCheck:
+        """One serves a burst of claims."""
+        now, market = self._context.now(), self._market.latest
+        if not self._check or (now - self._check[0]).total_seconds() > _CHECK_LIFE_SECONDS:
+            self._check = now, DriftCheck(self._context.view, market.catalog if market else None, now)
+        return self._check[1]
+
+    async def _write(self, name: str) -> float | None:
+        context = self._context
+        for claim in () if name else context.view.all(NodeClaim):
+            self._queue.add(claim.name)
+        member = machine(context.view, context.state, name)
+        pool = context.view.get(NodePool, member.claim.pool_name) if member else None
+        if not (member and pool and member.launched) or member.deleting:
+            return None
+        if not context.feed.is_fresh():
+            return _WRITE_DELAY_SECONDS
+        claim, now = member.claim, context.now()
+        due, last_event = self._activity.consolidatable_at(member, pool), self._activity.last_event(claim)
+        empty = claim.initialized and self._activity.is_empty(claim)
+        found = {
+            conditions.EMPTY: conditions.true(conditions.EMPTY) if empty else None,
+            conditions.CONSOLIDATABLE: conditions.true(conditions.CONSOLIDATABLE) if due and due <= now else None,
+            conditions.DRIFTED: self._drift_check().of(member, pool),
+            conditions.EXPIRED: expiry_of(claim, now),
+        }
+
+        def change(live: NodeClaim) -> Json:
+            cleared = [name for name, condition in found.items() if condition is None]
+            wanted = filter(None, found.values())
+            fields = conditions.conditions_patch(live.status, wanted, live.metadata.generation, now, cleared)
+            stored = live.status.last_pod_event_time or datetime.min.replace(tzinfo=UTC)
+            if last_event and last_event.replace(microsecond=0) > stored:
+                fields["lastPodEventTime"] = timestamp(last_event)
+            return fields
+
+        await context.effects.edit_status(claim, change)
+        ahead = (context.seconds_until(each) for each in (due, retires_at(claim)) if each and each > now)
+        return min([_RECHECK_SECONDS, *ahead])

@@ -1,0 +1,118 @@
+"""The reasons to move pods. Each picks its prospects from a survey; the search for moves does the rest."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from services.disruption.outdated import DriftCheck, expiry_of, retires_at
+from services.disruption.pod_activity import PodActivity
+from services.disruption.reviews import Prospect, eviction_cost
+from services.disruption.rolls import Rolls
+from services.disruption.settings import calm_of, consolidate_after
+from services.disruption.survey import Survey, prices_of
+from shared.events import types as ev
+from shared.events.fleet import Machine
+from shared.model.catalog import Catalog
+from shared.model.karpenter import NodePool
+from shared.model.view import ClusterView
+from shared.planning.moves.consolidating import consolidate
+from shared.planning.moves.replacing import replace_outdated
+from shared.planning.moves.review import Review, Verdict
+
+_NEARLY_DUE = timedelta(seconds=10)  # a scale-in reaches its nodes a little apart, and they should be planned together
+
+
+@dataclass
+class Method:
+    reason: ev.RemovalReason
+    search: Callable[[Review, Catalog], Verdict]
+    prospects: list[Prospect] = field(default_factory=list)
+    budgets: dict[str, int] = field(default_factory=dict)
+    usd_per_eviction: dict[str, float] = field(default_factory=dict)
+    causes: dict[str, str] = field(default_factory=dict)  # by node
+
+
+class Findings:
+    """What one survey means for each method."""
+
+    def __init__(
+        self,
+        survey: Survey,
+        view: ClusterView,
+        catalog: Catalog,
+        activity: PodActivity,
+        rolls: Rolls,
+        leaving: Collection[str],
+    ) -> None:
+        self._survey, self._view, self._activity, self._rolls, self._leaving = survey, view, activity, rolls, leaving
+        self._drift_check = DriftCheck(view, catalog, survey.now)
+        self._prices = prices_of((each for members in survey.members.values() for each in members), catalog)
+        self.drift, self.expiry = Method("Drifted", replace_outdated), Method("Expired", replace_outdated)
+        self.consolidation = Method("Underutilized", consolidate)
+        self.outdated: set[str] = set()  # nodes that will be replaced
+        self.idle: set[str] = set()  # nodes that will be removed as empty
+        self.stoppages: dict[str, tuple[str, str] | None] = {}  # by pool, where there is a roll
+        for pool in survey.pools:
+            if not (pool.static or pool.deleting):
+                staying = survey.staying(pool)
+                self._find_drift(pool, staying)
+                self._find_expiry(pool, staying)
+                self._find_waste(pool, staying)
+
+    def _find_drift(self, pool: NodePool, staying: list[Machine]) -> None:
+        found = [(each, cause) for each in staying if (cause := self._drift_check.of(each, pool))]
+        drifted, width = [each for each, _ in found], self._rolls.width(pool)
+        if not drifted and width:
+            self._rolls.forget(pool)
+            return
+        stoppage = self.stoppages[pool.name] = self._rolls.stoppage(
+            pool, drifted, self._activity.unready_pods, self._survey.now
+        )
+        if stoppage or not width:
+            self._survey.look_again_at(self._survey.now + timedelta(seconds=5))
+        if not stoppage:  # else the old nodes may be the only good ones
+            self.drift.causes |= {each.claim.status.node_name: cause.message for each, cause in found}
+            # The first wave is the test, so it takes the node with the least at stake.
+            drifted.sort(key=lambda each: (eviction_cost(self._view.pods_on(each.claim.status.node_name)), each.name))
+            self._offer(self.drift, pool, drifted, width)
+
+    def _find_expiry(self, pool: NodePool, staying: list[Machine]) -> None:
+        expiring: list[tuple[datetime, str, Machine]] = []
+        for each in staying:
+            if (start := retires_at(each.claim)) and (cause := expiry_of(each.claim, self._survey.now)):
+                self.expiry.causes[each.claim.status.node_name] = cause.message
+                expiring.append((start, each.name, each))
+            elif start:
+                self._survey.look_again_at(start)
+        self._offer(self.expiry, pool, [each for *_, each in sorted(expiring)], len(expiring))
+
+    def _offer(self, method: Method, pool: NodePool, members: list[Machine], most: int) -> None:
+        free = [each for each in members if not self._survey.blocker(each, method.reason)]
+        self.outdated.update(each.claim.status.node_name for each in free)
+        if free and most and (allowed := min(most, self._survey.allowance(pool, method.reason))):
+            method.budgets[pool.name] = allowed
+            method.prospects += (Prospect(each, self._prices[each.name] or 0) for each in free)
+
+    def _find_waste(self, pool: NodePool, staying: list[Machine]) -> None:
+        if consolidate_after(pool) is None:
+            return
+        survey, prospects = self._survey, []
+        for each in staying:
+            node, price = each.claim.status.node_name, self._prices[each.name]
+            if self._activity.is_empty(each.claim):
+                self.idle.add(node)
+            elif price and node not in self.outdated and pool.spec.disruption.consolidation_policy != "WhenEmpty":
+                blocker = survey.blocker(each, "Underutilized")
+                if not blocker or blocker.brief or (blocker.until and blocker.until < survey.now + _NEARLY_DUE):
+                    prospects.append(Prospect(each, price, due=not blocker, leaving=node in self._leaving))
+        # While nodes are starting, what looks like waste may be room that pods are about to take.
+        starting = any(
+            not (each.claim.initialized or each.going or each.doubtful) for each in survey.members[pool.name]
+        )
+        allowed = survey.allowance(pool, "Underutilized") if any(each.due for each in prospects) and not starting else 0
+        if prospects:
+            cost = sum(self._prices[each.name] or 0 for each in staying)
+            evictions = sum(eviction_cost(self._view.pods_on(each.claim.status.node_name)) for each in staying)
+            self.consolidation.usd_per_eviction[pool.name] = calm_of(pool).min_saving * cost / evictions
+            self.consolidation.budgets[pool.name] = allowed
+            self.consolidation.prospects += prospects

@@ -1,0 +1,188 @@
+"""The pass that moves pods: for drift, for expiry and for savings. Its searches run off the event loop."""
+
+import asyncio
+import time
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from datetime import timedelta
+
+import structlog
+from msgspec.structs import replace
+from prometheus_client import Histogram
+
+from services.disruption.marks import LeavingMarks
+from services.disruption.methods import Findings, Method
+from services.disruption.pod_activity import PodActivity
+from services.disruption.reviews import review_of
+from services.disruption.rolls import Rolls, workload_of
+from services.disruption.settings import DisruptionSettings
+from services.disruption.survey import Survey
+from shared.capacity import new_claims
+from shared.capacity.market import Market, MarketReader
+from shared.capacity.snapshot import Snapshot, Snapshots
+from shared.events import types as ev
+from shared.events.admission import Input, Proposal
+from shared.model import conditions
+from shared.model.cluster import Node, PodDisruptionBudget
+from shared.model.karpenter import NodeClaim, NodePool
+from shared.model.pods import PodRecord
+from shared.planning.moves.review import REVIEW_VERSION, Move, Review, Verdict
+from shared.planning.planner import PLANNER_VERSION
+from shared.runtime.context import Context
+from shared.runtime.kube_events import Notice
+from shared.runtime.work_queue import periodic
+
+_DEBOUNCE_SECONDS = 1
+_REST_FACTOR = 5  # a pass that finds nothing is followed by a rest this many times as long
+_LOOKS_PER_PASS = 4
+_LOOK_AGAIN_AFTER = timedelta(minutes=5)
+_KEPT_QUIET_TIME = timedelta(minutes=15)
+
+logger = structlog.get_logger()
+_EVALUATION = Histogram(
+    "karpenter_voluntary_disruption_decision_evaluation_duration_seconds", "Time in the search for moves", ["reason"]
+)
+
+
+class Moves:
+    def __init__(
+        self,
+        context: Context,
+        settings: DisruptionSettings,
+        take_survey: Callable[[], Survey],
+        activity: PodActivity,
+        rolls: Rolls,
+        market: MarketReader,
+        marks: LeavingMarks,
+    ) -> None:
+        self._context, self._settings, self._take_survey = context, settings, take_survey
+        self._activity, self._rolls, self._market, self._marks = activity, rolls, market, marks
+        self._snapshots = Snapshots(context.view, context.state, settings, count_removals=True)
+        self._queue = periodic("moves", self._pass)
+        self._rest_until = context.now()
+        self._leaving: set[str] = set()  # for savings
+        self._looked_at: dict[str, float] = {}  # by node: when it was last tried alone
+
+    async def run(self) -> None:
+        for kind in (PodRecord, NodeClaim, NodePool, Node, PodDisruptionBudget):
+            self._context.view.on_change(kind, self._soon)
+        self._context.fold.on_event(self._soon)
+        await self._queue.run()
+
+    def _soon(self, *_: object) -> None:
+        self._queue.add(after=_DEBOUNCE_SECONDS)
+
+    async def _pass(self) -> float:
+        context, started = self._context, self._context.now()
+        if started < self._rest_until:
+            return context.seconds_until(self._rest_until)
+        if not (context.feed.is_fresh() and context.fold.log.reachable and (market := await self._market.read())):
+            return 2
+        await context.fold.catch_up()
+        survey = self._take_survey()
+        found = Findings(survey, context.view, market.catalog, self._activity, self._rolls, self._leaving)
+        await self._report_rolls(found.stoppages)
+        self._leaving &= {each.node for each in found.consolidation.prospects}
+
+        acted = False
+        for method in (found.drift, found.expiry, found.consolidation):
+            if any(method.budgets.values()) and (acted := await self._try(method, found, survey, market)):
+                break  # the survey is out of date now
+        self._marks.show(self._leaving | found.outdated)
+        if not acted:
+            self._rest_until = context.now() + (context.now() - started) * _REST_FACTOR
+        more = acted or (any(found.consolidation.budgets.values()) and self._unseen(found.consolidation))
+        return _DEBOUNCE_SECONDS if more else context.seconds_until(survey.next_look)
+
+    async def _try(self, method: Method, found: Findings, survey: Survey, market: Market) -> bool:
+        """Says whether it proposed anything."""
+        context, settings = self._context, self._settings
+        snapshot = self._snapshots.take(market.sold_out, context.now())
+        prospects = [each for each in method.prospects if each.node in snapshot.machines]
+        review, pods = review_of(prospects, snapshot, context.view, settings.scheduler_config, method.budgets)
+        closed = found.outdated | found.idle
+        if method is found.consolidation:
+            look_at = self._unseen(method)[:_LOOKS_PER_PASS]
+            self._looked_at |= dict.fromkeys(look_at, survey.now.timestamp())
+            review = replace(review, usd_per_eviction=method.usd_per_eviction, look_at=tuple(look_at))
+        else:
+            closed = found.outdated | self._leaving  # an empty node that is there already is the best replacement
+        review = replace(review, closed=tuple(sorted(closed)), spot_to_spot=settings.spot_to_spot)
+
+        started = time.perf_counter()
+        verdict = await asyncio.to_thread(method.search, review, market.catalog)
+        _EVALUATION.labels(method.reason.lower()).observe(time.perf_counter() - started)
+        if method is found.consolidation:
+            self._leaving = set(verdict.leaving)
+        for node, why in verdict.kept.items():
+            reason = "Unconsolidatable" if method is found.consolidation else "DisruptionBlocked"
+            survey.tell(snapshot.machines[node], Notice(reason, why, quiet_for=_KEPT_QUIET_TIME))
+        if verdict.moves:
+            await self._propose(method, verdict, review, pods, snapshot, survey, market)
+        return bool(verdict.moves)
+
+    def _unseen(self, method: Method) -> list[str]:
+        """The prospects that have not been tried alone lately, the longest waiting first."""
+        nodes = [each.node for each in method.prospects if each.due and method.budgets[each.member.claim.pool_name]]
+        self._looked_at = {node: at for node, at in self._looked_at.items() if self._context.view.get(Node, node)}
+        stale = (self._context.now() - _LOOK_AGAIN_AFTER).timestamp()
+        return sorted(
+            (each for each in nodes if self._looked_at.get(each, 0) < stale),
+            key=lambda each: self._looked_at.get(each, 0),
+        )
+
+    async def _propose(
+        self,
+        method: Method,
+        verdict: Verdict,
+        review: Review,
+        pods: Mapping[str, PodRecord],
+        snapshot: Snapshot,
+        survey: Survey,
+        market: Market,
+    ) -> None:
+        stored = await asyncio.to_thread(Input.of, review)
+        inputs = {"review": stored.digest, "catalog": market.catalog_input.digest}
+        provenance = ev.Provenance(f"{REVIEW_VERSION}/{PLANNER_VERSION}", inputs)
+        prices = {each.node: each.usd_per_hour for each in review.candidates}
+        unsound = set(map(workload_of, self._activity.unready_pods))
+        taken = set(snapshot.taken_names)
+
+        def events_for(move: Move) -> Iterator[ev.Event]:
+            decision, claim_names = str(uuid.uuid4()), new_claims.name_claims(move.replacements, taken)
+            targets = tuple(survey.target(snapshot.machines[node], prices[node] or None) for node in move.targets)
+            moved = (pod for node in move.targets for pod in self._context.view.pods_on(node) if pod.reschedulable)
+            watched = {workload_of(pod) for pod in moved if pod.controlled and pod.owner_kind != "Job"} - unsound
+            yield ev.RemovalDecided(
+                decision,
+                provenance,
+                method.reason,
+                method.causes.get(move.targets[0]) or _saving(move, prices),
+                targets,
+                new_claims.chosen_nodes(move.replacements, claim_names),
+                tuple(sorted(watched)) if method.reason == "Drifted" else (),
+            )
+            yield from new_claims.planned_claims(move.replacements, claim_names, review.problem, pods, decision)
+
+        events = [event for move in verdict.moves for event in events_for(move)]
+        if rejection := await self._context.gate.commit(
+            Proposal(events, snapshot.position, [stored, market.catalog_input])
+        ):
+            logger.info("the gate refused a move", code=rejection.code, why=rejection.message)
+
+    async def _report_rolls(self, stoppages: Mapping[str, tuple[str, str] | None]) -> None:
+        context, kind = self._context, conditions.DRIFT_ROLL_HEALTHY
+        for pool in [each for each in context.view.all(NodePool) if each.node_class_ref.ours]:
+            if stoppage := stoppages.get(pool.name):
+                await context.set_conditions(pool, conditions.false(kind, *stoppage))
+                context.effects.notify(pool, Notice("DriftRollStopped", stoppage[1], warning=True))
+            elif pool.name in stoppages:
+                await context.set_conditions(pool, conditions.true(kind))
+            else:
+                await context.set_conditions(pool, without=(kind,))
+
+
+def _saving(move: Move, prices: Mapping[str, float]) -> str:
+    saving = sum(prices[node] for node in move.targets) - sum(each.usd_per_hour for each in move.replacements)
+    where = "cheaper nodes" if move.replacements else "other nodes"
+    return f"the pods fit on {where}, which saves ${saving:.4f} an hour"

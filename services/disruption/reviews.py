@@ -1,0 +1,76 @@
+"""Puts nodes and their pods into the form that the search for moves takes."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from shared.capacity.snapshot import Snapshot
+from shared.events.fleet import Machine
+from shared.model import names
+from shared.model.pod_spec import SpreadConstraint
+from shared.model.pods import PodRecord
+from shared.model.view import ClusterView
+from shared.planning.inputs import groups_of
+from shared.planning.moves.review import Candidate, Review
+
+_DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
+_LEAST_POD_COST, _MOST_POD_COST = 0.1, 10
+
+
+@dataclass(frozen=True)
+class Prospect:
+    member: Machine
+    usd_per_hour: float
+    due: bool = True
+    leaving: bool = False
+
+    @property
+    def node(self) -> str:
+        return self.member.claim.status.node_name
+
+
+def review_of(
+    prospects: Sequence[Prospect],
+    snapshot: Snapshot,
+    view: ClusterView,
+    default_spread: Sequence[SpreadConstraint],
+    budgets: Mapping[str, int],
+) -> tuple[Review, dict[str, PodRecord]]:
+    """Also returns the pods that would move, by key."""
+    pods = {pod.key: pod for each in prospects for pod in view.pods_on(each.node) if pod.reschedulable}
+    groups = groups_of(view, pods.values(), default_spread)
+    on_node: defaultdict[str, defaultdict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for kind, group in enumerate(groups):
+        for key in group.pods:
+            on_node[pods[key].node_name][kind].append(key)
+    candidates = tuple(
+        Candidate(
+            node=each.node,
+            nodepool=each.member.claim.pool_name,
+            instance_type=each.member.claim.labels.get(names.INSTANCE_TYPE, ""),
+            capacity_type=each.member.claim.labels.get(names.CAPACITY_TYPE, ""),
+            usd_per_hour=each.usd_per_hour,
+            pods={kind: tuple(keys) for kind, keys in on_node[each.node].items()},
+            eviction_cost=eviction_cost(view.pods_on(each.node)),
+            due=each.due,
+            leaving=each.leaving,
+        )
+        for each in prospects
+    )
+    kinds = tuple(replace(group, pods=()) for group in groups)
+    return Review(snapshot.problem, kinds, candidates, dict(budgets)), pods
+
+
+def eviction_cost(pods: Iterable[PodRecord]) -> float:
+    """One for the node, and about one for each pod: more for a high priority or deletion cost, and never nothing."""
+    return 1 + sum(_pod_cost(pod) for pod in pods if pod.reschedulable)
+
+
+def _pod_cost(pod: PodRecord) -> float:
+    if not (pod.annotations or pod.shape.priority):
+        return 1
+    text = (pod.annotations or {}).get(_DELETION_COST, "")
+    deletion_cost = int(text) if len(text) <= 11 and text.removeprefix("-").isdecimal() else 0
+    return min(max(1 + deletion_cost / 2**27 + pod.shape.priority / 2**25, _LEAST_POD_COST), _MOST_POD_COST)

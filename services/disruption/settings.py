@@ -1,0 +1,66 @@
+"""Settings of disruption, from the environment and from each pool's annotations."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Annotated
+
+from pydantic import BeforeValidator
+from pydantic_settings import NoDecode
+
+from shared.capacity.settings import PlannerSettings
+from shared.model.durations import NEVER, parse_duration
+from shared.model.karpenter import NodePool
+from shared.runtime.settings import Duration
+
+MIN_NODE_AGE = "joiner.sh/min-node-age"
+MIN_SAVING = "joiner.sh/min-saving"
+
+_BALANCED_SAVING = 0.5
+
+
+def _feature_gates(text: object) -> object:
+    if not isinstance(text, str):
+        return text
+    return {name.strip(): value.strip() for name, _, value in (each.partition("=") for each in text.split(",")) if name}
+
+
+class DisruptionSettings(PlannerSettings):
+    feature_gates: Annotated[dict[str, bool], NoDecode, BeforeValidator(_feature_gates)] = {}
+    replacement_timeout: Duration = timedelta(minutes=20)
+    drift_soak_time: Duration = timedelta(seconds=30)
+    drift_patience: Duration = timedelta(minutes=5)
+    surge: bool = True
+
+    @property
+    def spot_to_spot(self) -> bool:
+        return self.feature_gates.get("SpotToSpotConsolidation", False)
+
+
+@dataclass(frozen=True)
+class Calm:
+    """How eager a pool is to consolidate nodes that have pods."""
+
+    min_node_age: timedelta = timedelta(minutes=2)
+    min_saving: float = 0.2  # the share of the pool's cost that a move saves, over the share of its pods that it evicts
+
+
+def calm_of(pool: NodePool) -> Calm:
+    """Raises ValueError, naming the annotation."""
+    age, saving, default = pool.annotations.get(MIN_NODE_AGE), pool.annotations.get(MIN_SAVING), Calm()
+    least = _BALANCED_SAVING if pool.spec.disruption.consolidation_policy == "Balanced" else default.min_saving
+    if saving is not None and not (saving.endswith("%") and saving[:-1].isdecimal() and len(saving) <= 4):
+        raise ValueError(f"{MIN_SAVING} is {saving!r}, not a percentage such as 20%")
+    try:
+        min_node_age = default.min_node_age if age is None else parse_duration(age)
+    except ValueError as error:
+        raise ValueError(f"{MIN_NODE_AGE}: {error}") from error
+    return Calm(min_node_age, least if saving is None else int(saving[:-1]) / 100)
+
+
+def consolidate_after(pool: NodePool) -> timedelta | None:
+    """None if the pool's nodes are never consolidated."""
+    setting = pool.spec.disruption.consolidate_after
+    try:
+        return None if pool.static or setting == NEVER else parse_duration(setting)
+    except ValueError:  # centuries: as good as never
+        return None

@@ -1,5 +1,7 @@
 """Takes each claim through launch, registration and initialisation."""
 
+import asyncio
+
 import structlog
 
 from services.nodeclaim_lifecycle import chronicle
@@ -34,6 +36,7 @@ class Claims:
         self._queue = WorkQueue("nodeclaims", self._reconcile, workers=32)
         self._written: dict[str, NodeClaim] = {}  # our own writes, until the view shows them
         self._pauses = Pauses(context.now)
+        self._counting_timeouts = asyncio.Lock()  # claims that time out together must count as one round
 
     async def run(self) -> None:
         view = self._context.view
@@ -164,7 +167,8 @@ class Claims:
         logger.info("giving up a NodeClaim", claim=claim.name, reason=still.reason, why=still.message)
         if still.reason != EXPIRED:  # first, so that the pods are not planned on the same pool again
             message = f"a node was {shortened(still.message)}"
-            await context.gate.try_record(*setbacks.timed_out(live, message, context.view, context.state))
+            async with self._counting_timeouts:
+                await context.gate.try_record(*setbacks.timed_out(live, message, context.view, context.state))
         await context.delete_claim(live, still.reason, still.message)
         if still.reason in ("launch_timeout", "registration_timeout"):
             launched = live.status.condition(conditions.LAUNCHED)

@@ -63,6 +63,8 @@ def test_nodes_that_never_join_time_out_and_an_edit_gives_their_pool_a_new_chanc
         site.goes_because("registration_timeout", suffix)
     assert site.instances() == []
     site.reaches("NodeRegistrationHealthy", "False", "RegistrationFailed", of="NodePool")
+    rounds = site.sql("SELECT FROM events WHERE type = 'PoolSetBack' AND data->>'nodepool' = $1", site.name)
+    assert len(rounds) == 1
     site.add_class(nodeRegistrationDelay="1s")
     pool = site.reaches("NodeRegistrationHealthy", "Unknown", "AwaitingReconciliation", of="NodePool")
     assert pool["status"]["nodeClassObservedGeneration"] == 2

@@ -1,0 +1,30 @@
+"""What the watcher keeps of the kinds that only planning reads."""
+
+import msgspec
+import pytest
+
+from services.watcher.trimming import trimmed
+from shared.model.cluster import BIND_COMPLETED, PersistentVolumeClaim
+from shared.planning.inputs import DEFAULT_SPREAD_KINDS
+
+
+def trim(kind, manifest):
+    return trimmed(kind, msgspec.Raw(msgspec.json.encode(manifest)))
+
+
+@pytest.mark.parametrize("kind", DEFAULT_SPREAD_KINDS)
+def test_of_an_owner_or_a_service_only_the_selector_is_published(kind):
+    selector = {"matchLabels": {"app": "web"}} if kind.API_VERSION == "apps/v1" else {"app": "web"}
+    identity = {"name": "web", "namespace": "default", "uid": "1"}
+    manifest = {
+        "metadata": identity | {"resourceVersion": "7", "generation": 3, "annotations": {"note": "secret"}},
+        "spec": {"selector": selector, "replicas": 3, "template": {"spec": {"containers": [{"env": ["secret"]}]}}},
+        "status": {"readyReplicas": 2},
+    }
+    assert msgspec.to_builtins(trim(kind, manifest)) == {"metadata": identity, "spec": {"selector": selector}}
+
+
+def test_a_volume_claim_keeps_the_annotation_that_says_it_is_bound():
+    manifest = {"metadata": {"annotations": {BIND_COMPLETED: "yes", "note": "secret"}}, "spec": {"volumeName": "v"}}
+    found = trim(PersistentVolumeClaim, manifest)
+    assert found.bound and list(found.annotations) == [BIND_COMPLETED]

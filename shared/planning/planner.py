@@ -1,6 +1,6 @@
 """The one planner: pure, deterministic, and bounded by work, never by the clock."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import groupby
 
 import numpy as np
@@ -22,7 +22,7 @@ from shared.planning.refusals import NO_NODEPOOL, explain, pod_refusal, pool_ref
 from shared.planning.rehearsal import Effort
 from shared.planning.rules import UNNAMED
 from shared.planning.seating import board_of, in_seating_order, seat
-from shared.planning.topology import Spread, Topology
+from shared.planning.topology import Need, Spread, Topology
 from shared.planning.wishes import with_node_wishes, with_topology_wishes
 
 PLANNER_VERSION = "2"  # change it whenever the same inputs could give another plan
@@ -70,12 +70,12 @@ class _Planner:
             claims_for(draft), dict(sorted(seated.items())), _merged(self._refused), cost_floor(need, self._pools)
         )
 
-    def _seated(self, budget: Budget) -> Draft:
+    def _seated(self, budget: Budget, but: Collection[Demand] = ()) -> Draft:
         """Starts afresh."""
         for demand, pods in zip(self._demands, self._all_pods, strict=True):
             demand.pods[:] = pods
         draft = Draft(self._board.copy(), budget.copy())
-        for assignment in seat(draft.board, self._nodes, self._demands):
+        for assignment in seat(draft.board, self._nodes, [each for each in self._demands if each not in but]):
             draft.settle(assignment)
         return draft
 
@@ -86,12 +86,17 @@ class _Planner:
             demand.launchable = _launchable_domains(demand, self._pools, budget)
         bands = [self._demands]
         by_priority = [list(band) for _, band in groupby(self._demands, key=lambda each: each.priority)]
+        last: set[Demand] = set()  # placed after the rest of their band, whose nodes' daemons their rules count
         while True:
-            draft, effort = self._seated(budget), Effort()
+            draft, effort = self._seated(budget, but=last), Effort()
             for band in bands:
+                if last:
+                    self._buy(draft, [each for each in band if each not in last], effort)
                 self._buy(draft, band, effort)
             if len(bands) < len(by_priority) and self._held_back_by_limits(draft, budget):
                 bands = by_priority
+            elif not last and (last := _counting_new_daemons(draft)):
+                continue
             elif not _learn_new_domains(draft):
                 return draft
 
@@ -154,6 +159,18 @@ def _launchable_domains(demand: Demand, pools: Sequence[Pool], budget: Budget) -
             value for blueprint, offered in options for value in blueprint.label(key).values_among(offered) if value
         )
         for key in keys
+    }
+
+
+def _counting_new_daemons(draft: Draft) -> set[Demand]:
+    """The placed pods whose spread or anti-affinity could be broken by the daemons of a node bought after them."""
+    fed = {tally for each in draft.purchases.values() for tally in each.blueprint.site(each.offering).feeds}
+    placed = {each for guests in draft.guests.values() for each in guests} if fed else ()
+    return {
+        demand
+        for demand in placed
+        for rule in demand.topology.rules
+        if rule.tally in fed and rule.key != names.HOSTNAME and not isinstance(rule, Need)
     }
 
 

@@ -42,3 +42,10 @@ def test_an_unrelated_node_may_not_become_a_type_that_runs_a_daemon_which_a_pod_
     web = pods("web", affinity=apart(term("agent", names.ZONE)))
     result = planned(web, JOB, pools=[IN_A, ANYWHERE], types=TYPES, daemons=(agent,))
     assert listed(claim_for(result, JOB)) == ("plain",)
+
+
+def test_a_pod_keeps_clear_of_the_daemons_that_other_pods_nodes_bring():
+    agent = daemon("agent", cpu="0", nodeSelector={"for": "jobs"}, tolerations=[DEDICATED])
+    web = pods("web", affinity=apart(term("agent", names.ZONE)))
+    result = planned(web, JOB, pools=[pool("web", weight=10), ANYWHERE], types=[SMALL], daemons=(agent,))
+    assert not set(listed(claim_for(result, web), names.ZONE)) & set(listed(claim_for(result, JOB), names.ZONE))

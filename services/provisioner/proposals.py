@@ -51,10 +51,16 @@ def relaxed(node: NewNode) -> str:
 
 
 def forsaken_claims(plan: Plan, snapshot: Snapshot) -> Iterator[NodeClaim]:
-    """Claims of ours that keep failing to launch, and that no pod waits for any more."""
-    for name, machine in snapshot.machines.items():
-        if machine.doubtful and name not in plan.seated and machine.history and machine.history.decision:
-            yield machine.claim
+    """Claims of ours that keep failing to launch, and that no pod waits for any more.
+
+    Room on a claim that is yet to be tried does not count: two failing claims would swap their pods for ever.
+    """
+    doubtful = {node.name: node for node in snapshot.problem.nodes if node.doubtful}
+    untried = (name for name, each in snapshot.machines.items() if not (each.launched or name in doubtful))
+    unsettled = {snapshot.demand.pods[key].shape.fingerprint for name in untried for key in plan.seated.get(name, ())}
+    for name, node in doubtful.items():
+        if node.promised and name not in plan.seated and unsettled.isdisjoint(node.promised):
+            yield snapshot.machines[name].claim
 
 
 def holds(plan: Plan, snapshot: Snapshot, state: State, now: datetime) -> Iterator[ev.Event]:

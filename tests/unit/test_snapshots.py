@@ -9,6 +9,7 @@ import pytest
 
 from services.provisioner.census import Census
 from services.provisioner.pools import PoolChecks, pools_without_types
+from services.provisioner.proposals import forsaken_claims
 from services.provisioner.settings import ProvisionerSettings
 from services.provisioner.sizes import size_news
 from services.provisioner.snapshot import Snapshots
@@ -22,7 +23,7 @@ from shared.model.pod_spec import Pod
 from shared.model.pods import PodRecord, record_of
 from shared.model.selectors import Requirement
 from shared.planning.inputs import problem_of, running_node
-from shared.planning.problem import PoolState, Problem
+from shared.planning.problem import Plan, PoolState, Problem
 from tests.support import manifests
 from tests.support.spine import NOW, PURCHASE, MemoryLog, claim, edited, fresh_view, node_class, planned, pool
 
@@ -103,6 +104,20 @@ def test_a_claim_that_is_only_planned_holds_its_reservations_slot(world):
     world.record(msgspec.structs.replace(event, manifest=msgspec.structs.replace(event.manifest, spec=spec)))
     world.record(planned("b"))
     assert world.problem.reservations_used == {"r": 1}
+
+
+@pytest.mark.parametrize(
+    ("seat", "forsaken"), [("stuck", []), ("untried", []), ("launched", ["stuck"]), ("unmanaged", ["stuck"])]
+)
+def test_a_failing_claim_goes_once_its_pod_has_room_that_is_sure(world, seat, forsaken):
+    web = msgspec.structs.replace(record_of(msgspec.convert(manifests.pod("web"), Pod)), unschedulable=True)
+    world.view.apply(PodRecord, web.uid, web)
+    stuck = planned("stuck")
+    stuck.expected.promised[web.shape.fingerprint] = 1
+    world.record(stuck, ev.LaunchDoubted("stuck"), planned("untried"))
+    world.launch("launched")
+    found = forsaken_claims(Plan(seated={seat: (web.key,)}), world.snapshots.take((), NOW))
+    assert [each.name for each in found] == forsaken
 
 
 def test_an_edited_pool_is_waited_for_but_not_for_long():

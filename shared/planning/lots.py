@@ -9,10 +9,11 @@ from shared.model import names
 from shared.planning.candidates import Candidates
 from shared.planning.columns import Indices, Mask
 from shared.planning.demand import Demand
-from shared.planning.sizing import Lot, Sizing
+from shared.planning.sizing import Caution, Lot, Sizing
 from shared.planning.topology import Need
 
 _MERGE_PREMIUM = 1.03  # kube-scheduler mixes the lots anyway, wherever their rules let it
+_ESTIMATE = Caution(0.5)
 _MERGE_TRIES = 8
 _FIRST_EXTENDED_RESOURCE = 3
 
@@ -29,8 +30,10 @@ def lots_of(demands: Sequence[Demand], candidates: Candidates, waiting: Mask) ->
         return Lot([demands[each] for each in left], np.array(left, np.intp), counts, most_nodes)
 
     def cost(columns: Sequence[int]) -> float:
-        merged = lot(columns)
-        return Sizing(merged, candidates, rows_for(merged, candidates)).least_cost() if merged.demands else 0
+        if not (merged := lot(columns)).demands:
+            return 0
+        design = Sizing(merged, candidates, rows_for(merged, candidates)).design(_ESTIMATE)
+        return float(candidates.cost[design].sum()) if design else np.inf
 
     columns = np.flatnonzero(waiting).tolist()
     for members, hosts in _host_mates(demands, columns):

@@ -49,3 +49,9 @@ def test_a_pod_keeps_clear_of_the_daemons_that_other_pods_nodes_bring():
     web = pods("web", affinity=apart(term("agent", names.ZONE)))
     result = planned(web, JOB, pools=[pool("web", weight=10), ANYWHERE], types=[SMALL], daemons=(agent,))
     assert not set(listed(claim_for(result, web), names.ZONE)) & set(listed(claim_for(result, JOB), names.ZONE))
+
+
+def test_a_pod_does_not_get_a_dear_node_for_sharing_a_lot_with_one_that_needs_it():
+    web = pods("web", cpu="500m", nodeSelector={"disk": "fast"}, topologySpreadConstraints=[spread("db")])
+    result = planned(web, pods("db", cpu="2"), types=TYPES)
+    assert sorted(claim.instance_type for claim in result.nodes) == ["fast", "plain"]

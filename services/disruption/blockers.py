@@ -12,7 +12,7 @@ from shared.events.fleet import HOLD_TIME, Machine
 from shared.events.state import State
 from shared.events.types import RemovalReason
 from shared.model import names
-from shared.model.cluster import PersistentVolume, PersistentVolumeClaim
+from shared.model.cluster import PersistentVolume, PersistentVolumeClaim, PodDisruptionBudget
 from shared.model.karpenter import NodePool
 from shared.model.pods import PodRecord
 from shared.model.surge import can_surge
@@ -66,8 +66,12 @@ class Blockers:
             yield Blocker("pending pods are counting on it", history.held_until)
         if reason in ("Empty", "Underutilized"):
             yield from self._too_soon(member, pool, reason)
-        if reason != "Empty" and (retry := retry_at(member, pool)) and now < retry and history and history.failure:
-            yield Blocker(f"the last try failed: {history.failure.message}", retry)
+        failure = history.failure if history and reason != "Empty" else None
+        # A saving that did not hold is no reason to keep a node that has to go.
+        if failure and (reason == "Underutilized" or failure.reason != "Underutilized"):
+            retry = retry_at(member, pool)
+            if retry and now < retry:
+                yield Blocker(f"the last try failed: {failure.message}", retry)
 
     def _too_soon(self, member: Machine, pool: NodePool, reason: RemovalReason) -> Iterator[Blocker]:
         now, born = self._now, member.initialized_at or self._now
@@ -102,9 +106,14 @@ class Blockers:
                 continue
             if len(budgets) > 1:
                 yield Blocker(f"pod {pod.key} is under several PDBs, so it cannot be evicted", by_user=True)
-            elif budgets[0].blocks_now(pod) and not (self._surge and can_surge(pod, self._view)):
+            elif budgets[0].blocks_now(pod) and not (self._surge and can_surge(pod, self._view, budgets)):
                 message = f"PDB {budgets[0].key} does not let pod {pod.key} go"
-                yield Blocker(message, by_user=True, brief=not budgets[0].blocks_always)
+                yield Blocker(message, by_user=True, brief=self._may_recover(budgets[0]))
+
+    def _may_recover(self, pdb: PodDisruptionBudget) -> bool:
+        """One that allows nothing while all its pods are well, and no drain is using it, never will."""
+        in_use = bool(self._state.removals) or pdb.status.current_healthy < pdb.status.expected_pods
+        return in_use and not pdb.blocks_always
 
     def _would_lose(self, pod: PodRecord) -> str:
         """What a mere saving is not worth. `safe-to-evict: "true"` says that the pod's owner does not mind."""

@@ -15,9 +15,9 @@ from services.disruption.rolls import Rolls
 from services.disruption.settings import DisruptionSettings
 from services.disruption.survey import Survey
 from services.disruption.turns import Turns
+from services.disruption.typos import warn_of_typos
 from shared.capacity.market import MarketReader
 from shared.capacity.snapshot import kinds_for
-from shared.model.surge import SURGE_KINDS
 from shared.runtime.context import Context
 from shared.runtime.service import Process, run_service
 
@@ -26,6 +26,7 @@ def jobs(context: Context, settings: DisruptionSettings) -> list[Coroutine[Any, 
     activity, market = PodActivity(context.view, context.now), MarketReader(context.cloud)
     rolls, marks = Rolls(context.state, settings.drift_patience), LeavingMarks(context)
     take_survey = partial(Survey, context, activity, Turns(), settings.surge)
+    warn_of_typos(context.view, context.effects)
     return [
         ClaimStatus(context, activity, market).run(),
         Removals(context, settings, activity, rolls, market).run(),
@@ -38,7 +39,7 @@ def jobs(context: Context, settings: DisruptionSettings) -> list[Coroutine[Any, 
 
 
 async def start(process: Process[DisruptionSettings]) -> None:
-    context, _ = await process.lead_with_view([*kinds_for(process.settings), *SURGE_KINDS])
+    context, _ = await process.lead_with_view(kinds_for(process.settings))
     process.spawn(*jobs(context, process.settings))
 
 

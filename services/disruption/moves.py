@@ -17,7 +17,9 @@ from services.disruption.reviews import review_of
 from services.disruption.rolls import Rolls, workload_of
 from services.disruption.settings import DisruptionSettings
 from services.disruption.survey import Survey
+from services.disruption.turns import Rota
 from shared.capacity import new_claims
+from shared.capacity.charges import Charges
 from shared.capacity.market import Market, MarketReader
 from shared.capacity.snapshot import Snapshot, Snapshots
 from shared.events import types as ev
@@ -26,6 +28,7 @@ from shared.model import conditions
 from shared.model.cluster import Node, PodDisruptionBudget
 from shared.model.karpenter import NodeClaim, NodePool
 from shared.model.pods import PodRecord
+from shared.model.policy import ClusterPolicy
 from shared.planning.moves.review import REVIEW_VERSION, Move, Review, Verdict
 from shared.planning.planner import PLANNER_VERSION
 from shared.runtime.context import Context
@@ -35,7 +38,7 @@ from shared.runtime.work_queue import periodic
 _DEBOUNCE_SECONDS = 1
 _REST_FACTOR = 5  # a pass that finds nothing is followed by a rest this many times as long
 _LOOKS_PER_PASS = 4
-_LOOK_AGAIN_AFTER = timedelta(minutes=5)
+_AFTER_A_REFUSAL = timedelta(seconds=5)
 _KEPT_QUIET_TIME = timedelta(minutes=15)
 
 logger = structlog.get_logger()
@@ -61,10 +64,10 @@ class Moves:
         self._queue = periodic("moves", self._pass)
         self._rest_until = context.now()
         self._leaving: set[str] = set()  # for savings
-        self._looked_at: dict[str, float] = {}  # by node: when it was last tried alone
+        self._tried_alone, self._stuck = Rota(context.view), Rota(context.view)
 
     async def run(self) -> None:
-        for kind in (PodRecord, NodeClaim, NodePool, Node, PodDisruptionBudget):
+        for kind in (PodRecord, NodeClaim, NodePool, ClusterPolicy, Node, PodDisruptionBudget):
             self._context.view.on_change(kind, self._soon)
         self._context.fold.on_event(self._soon)
         await self._queue.run()
@@ -80,33 +83,37 @@ class Moves:
             return 2
         await context.fold.catch_up()
         survey = self._take_survey()
-        found = Findings(survey, context.view, market.catalog, self._activity, self._rolls, self._leaving)
+        found = Findings(survey, context.view, market.catalog, self._activity, self._rolls, self._leaving, self._stuck)
         await self._report_rolls(found.stoppages)
         self._leaving &= {each.node for each in found.consolidation.prospects}
 
         acted = False
         for method in (found.drift, found.expiry, found.consolidation):
-            if any(method.budgets.values()) and (acted := await self._try(method, found, survey, market)):
-                break  # the survey is out of date now
-        self._marks.show(self._leaving | found.outdated)
+            if any(method.budgets.values()):
+                acted = await self._try(method, found, survey, market)
+                survey.end_turn(method.reason, method.budgets)
+                if acted:
+                    break  # the survey is out of date now
+        self._marks.show(self._leaving | found.doomed)
         if not acted:
             self._rest_until = context.now() + (context.now() - started) * _REST_FACTOR
         more = acted or (any(found.consolidation.budgets.values()) and self._unseen(found.consolidation))
         return _DEBOUNCE_SECONDS if more else context.seconds_until(survey.next_look)
 
     async def _try(self, method: Method, found: Findings, survey: Survey, market: Market) -> bool:
-        """Says whether it proposed anything."""
+        """Says whether it committed a move."""
         context, settings = self._context, self._settings
-        snapshot = self._snapshots.take(market.sold_out, context.now())
+        snapshot = self._snapshots.take(market.sold_out, context.now(), market.catalog)
         prospects = [each for each in method.prospects if each.node in snapshot.machines]
-        review, pods = review_of(prospects, snapshot, context.view, settings.scheduler_config, method.budgets)
-        closed = found.outdated | found.idle
+        review, pods = review_of(
+            prospects, snapshot, context.view, settings.scheduler_config, method.budgets, settings.surge
+        )
+        closed = found.doomed | found.idle
         if method is found.consolidation:
             look_at = self._unseen(method)[:_LOOKS_PER_PASS]
-            self._looked_at |= dict.fromkeys(look_at, survey.now.timestamp())
             review = replace(review, usd_per_eviction=method.usd_per_eviction, look_at=tuple(look_at))
         else:
-            closed = found.outdated | self._leaving  # an empty node that is there already is the best replacement
+            closed |= found.outdated | self._leaving
         review = replace(review, closed=tuple(sorted(closed)), spot_to_spot=settings.spot_to_spot)
 
         started = time.perf_counter()
@@ -114,22 +121,19 @@ class Moves:
         _EVALUATION.labels(method.reason.lower()).observe(time.perf_counter() - started)
         if method is found.consolidation:
             self._leaving = set(verdict.leaving)
+            self._tried_alone.note(() if verdict.moves else review.look_at, survey.now)
+        else:
+            self._stuck.note(verdict.kept, survey.now)
         for node, why in verdict.kept.items():
             reason = "Unconsolidatable" if method is found.consolidation else "DisruptionBlocked"
             survey.tell(snapshot.machines[node], Notice(reason, why, quiet_for=_KEPT_QUIET_TIME))
-        if verdict.moves:
-            await self._propose(method, verdict, review, pods, snapshot, survey, market)
-        return bool(verdict.moves)
+        return bool(verdict.moves) and await self._propose(method, verdict, review, pods, snapshot, survey, market)
 
     def _unseen(self, method: Method) -> list[str]:
         """The prospects that have not been tried alone lately, the longest waiting first."""
         nodes = [each.node for each in method.prospects if each.due and method.budgets[each.member.claim.pool_name]]
-        self._looked_at = {node: at for node, at in self._looked_at.items() if self._context.view.get(Node, node)}
-        stale = (self._context.now() - _LOOK_AGAIN_AFTER).timestamp()
-        return sorted(
-            (each for each in nodes if self._looked_at.get(each, 0) < stale),
-            key=lambda each: self._looked_at.get(each, 0),
-        )
+        rota, now = self._tried_alone, self._context.now()
+        return sorted((each for each in nodes if not rota.tried_lately(each, now)), key=rota.place_of)
 
     async def _propose(
         self,
@@ -140,7 +144,7 @@ class Moves:
         snapshot: Snapshot,
         survey: Survey,
         market: Market,
-    ) -> None:
+    ) -> bool:
         stored = await asyncio.to_thread(Input.of, review)
         inputs = {"review": stored.digest, "catalog": market.catalog_input.digest}
         provenance = ev.Provenance(f"{REVIEW_VERSION}/{PLANNER_VERSION}", inputs)
@@ -165,10 +169,12 @@ class Moves:
             yield from new_claims.planned_claims(move.replacements, claim_names, review.problem, pods, decision)
 
         events = [event for move in verdict.moves for event in events_for(move)]
-        if rejection := await self._context.gate.commit(
-            Proposal(events, snapshot.position, [stored, market.catalog_input])
-        ):
+        # Claims planned during the search cannot be for these pods. Minding them, a busy cluster would see no move.
+        proposal = Proposal(events, self._context.state.position, [stored, market.catalog_input], Charges(market.catalog).of)
+        if rejection := await self._context.gate.commit(proposal):
             logger.info("the gate refused a move", code=rejection.code, why=rejection.message)
+            survey.look_again_at(self._context.now() + _AFTER_A_REFUSAL)
+        return not rejection
 
     async def _report_rolls(self, stoppages: Mapping[str, tuple[str, str] | None]) -> None:
         context, kind = self._context, conditions.DRIFT_ROLL_HEALTHY

@@ -11,6 +11,7 @@ from shared.events.fleet import Machine
 from shared.model import names
 from shared.model.pod_spec import SpreadConstraint
 from shared.model.pods import PodRecord
+from shared.model.surge import lingering_shapes
 from shared.model.view import ClusterView
 from shared.planning.inputs import groups_of
 from shared.planning.moves.review import Candidate, Review
@@ -37,6 +38,7 @@ def review_of(
     view: ClusterView,
     default_spread: Sequence[SpreadConstraint],
     budgets: Mapping[str, int],
+    surge: bool = True,
 ) -> tuple[Review, dict[str, PodRecord]]:
     """Also returns the pods that would move, by key."""
     pods = {pod.key: pod for each in prospects for pod in view.pods_on(each.node) if pod.reschedulable}
@@ -56,6 +58,7 @@ def review_of(
             eviction_cost=eviction_cost(view.pods_on(each.node)),
             due=each.due,
             leaving=each.leaving,
+            lingering=lingering_shapes(view.pods_on(each.node), view) if surge else (),
         )
         for each in prospects
     )

@@ -29,7 +29,6 @@ class DisruptionSettings(PlannerSettings):
     replacement_timeout: Duration = timedelta(minutes=20)
     drift_soak_time: Duration = timedelta(seconds=30)
     drift_patience: Duration = timedelta(minutes=5)
-    surge: bool = True
 
     @property
     def spot_to_spot(self) -> bool:

@@ -44,5 +44,5 @@ def room_for_departures(plan: Plan, claim_names: Sequence[str], snapshot: Snapsh
     destination |= {pod: name for name, node in zip(claim_names, plan.nodes, strict=True) for pod in node.pods}
     for claim, pods in snapshot.demand.departing.items():
         awaited, history = {destination[pod] for pod in pods if pod in destination}, state.claims.get(claim)
-        if history and (history.awaited is None or set(history.awaited) - running != awaited):
-            yield ev.RoomPlanned(claim, tuple(sorted(awaited)))
+        if history and not (history.room_for.issuperset(pods) and set(history.awaited or ()) - running == awaited):
+            yield ev.RoomPlanned(claim, tuple(sorted(awaited)), tuple(sorted(pods)))

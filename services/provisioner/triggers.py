@@ -8,8 +8,10 @@ from shared.capacity.demand import SCHEDULER_BACKLOG
 from shared.events import types as ev
 from shared.model import names
 from shared.model.cluster import Node
+from shared.model.deleted_pools import needs_turn
 from shared.model.karpenter import NodeClaim, NodePool
 from shared.model.pods import PodRecord
+from shared.model.policy import ClusterPolicy
 from shared.model.view import ClusterView
 from shared.runtime.work_queue import Backoff
 
@@ -42,6 +44,7 @@ class Triggers:
         view.on_change(Node, self._on_node)
         view.on_change(NodeClaim, self._on_claim)
         view.on_change(NodePool, self._on_pool)
+        view.on_change(ClusterPolicy, lambda *_: wake(0))
 
     def take_turn(self) -> bool:
         """False in the middle of a burst of pods or bindings, whose end asks for a pass anyway."""
@@ -74,6 +77,8 @@ class Triggers:
                 self._arrivals.add(uid)
         elif new and new.node_name and (waited or foreseen):
             self._bindings.add(uid)
+        elif old and new and new.node_name and old.do_not_disrupt not in (None, new.do_not_disrupt):
+            self._arrivals.add(uid)  # a drain may be waiting for it
 
     def _on_node(self, old: Node | None, new: Node | None) -> None:
         if old and _departs(old, new):
@@ -87,6 +92,8 @@ class Triggers:
                 self._arrivals.add(old.uid)
             else:
                 self._retry()
+        elif old and new and old.deleting and needs_turn(old) and not needs_turn(new):
+            self._arrivals.add(old.uid)
 
     def _on_pool(self, old: NodePool | None, new: NodePool | None) -> None:
         if new and not (old and old.status.conditions == new.status.conditions):

@@ -7,10 +7,11 @@ from prometheus_client import Counter
 
 from services.termination.finalizers import release
 from services.termination.instances import terminate_instance
+from services.termination.turns import start_patch
 from shared.model import names
 from shared.model.cluster import Node
-from shared.model.karpenter import NodeClaim
-from shared.model.meta import Json, timestamp
+from shared.model.deleted_pools import awaits_turn, is_standing, needs_turn, pool_reference
+from shared.model.karpenter import NodeClaim, NodePool
 from shared.runtime.context import Context
 from shared.runtime.patches import has_finalizer, metadata_patch
 from shared.runtime.work_queue import WorkQueue
@@ -40,7 +41,10 @@ class ClaimTerminator:
         context, claim = self._context, self._context.view.get(NodeClaim, name)
         if not (claim and claim.deleting and has_finalizer(claim) and claim.node_class_ref.ours):
             return None
-        if not (claim := await context.effects.edit(claim, _stamp_deadline)):
+        if await self._awaits_turn(claim):
+            return None
+        since = claim.metadata.deletion_timestamp or context.now()
+        if not (claim := await context.effects.edit(claim, partial(start_patch, since=since))):
             return None
         if nodes := await self._nodes_to_drain(claim):
             for node in nodes:
@@ -56,6 +60,13 @@ class ClaimTerminator:
             logger.info("finalised a NodeClaim", claim=name)
         return None
 
+    async def _awaits_turn(self, claim: NodeClaim) -> bool:
+        """That its pool still stands is read live: the view may hear of the claim's deletion first."""
+        if not (needs_turn(claim) and (pool := pool_reference(claim))):
+            return False
+        context = self._context
+        return awaits_turn(claim, context.view) or not is_standing(await context.kube.get(NodePool, pool.name), pool)
+
     async def _nodes_to_drain(self, claim: NodeClaim) -> list[Node]:
         """Those that registration has reached. That there are none is read live, as the instance goes next."""
         seen = list(self._context.view.nodes_with(claim.provider_id))
@@ -66,9 +77,3 @@ class ClaimTerminator:
             if live and live.provider_id == claim.provider_id and (has_finalizer(live) or claim.status.node_name):
                 nodes.append(live)
         return nodes
-
-
-def _stamp_deadline(claim: NodeClaim) -> Json:
-    if names.TERMINATION_TIMESTAMP in claim.annotations or not (deadline := claim.drain_deadline):
-        return {}
-    return metadata_patch(claim, annotations={names.TERMINATION_TIMESTAMP: timestamp(deadline)})

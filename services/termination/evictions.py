@@ -1,12 +1,17 @@
 """Carries out the steps of a drain."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from prometheus_client import Counter
 
 from services.termination.drain import DrainStep
+from services.termination.handover import Drain, Handover
+from services.termination.workloads import Workload, workload_of
+from shared.capacity.pdbs import PdbIndex
 from shared.events import types as ev
 from shared.model.cluster import Node
 from shared.model.karpenter import NodeClaim
@@ -20,32 +25,57 @@ _BACKOFF = Backoff(0.1, 10)
 _EVICTIONS = Counter("joiner_evictions_total", "Attempts to evict a pod", ["outcome"])
 
 
+@dataclass(frozen=True)
+class _Refusal:
+    pod: PodRecord
+    count: int
+    retry_at: datetime
+
+
 class Evictor:
     """One for each node, since it remembers which of its pods were refused."""
 
-    def __init__(self, context: Context) -> None:
-        self._context = context
-        self._refusals: dict[str, tuple[int, datetime]] = {}  # pod UID -> how many, and when to try again
+    def __init__(self, context: Context, handover: Handover) -> None:
+        self._context, self._handover = context, handover
+        self.workloads: set[Workload] = set()  # those that had pods to evict at the last step
+        self._refusals: dict[str, _Refusal] = {}  # by pod UID
 
-    async def carry_out(self, step: DrainStep, node: Node, claim: NodeClaim | None) -> None:
-        context, now = self._context, self._context.now()
+    def forget_refusals(self, workload: Workload) -> None:
+        self._refusals = {uid: each for uid, each in self._refusals.items() if workload_of(each.pod) != workload}
+
+    def next_retry(self) -> datetime | None:
+        now = self._context.now()
+        return min((each.retry_at for each in self._refusals.values() if each.retry_at > now), default=None)
+
+    async def carry_out(self, step: DrainStep, drain: Drain, claim: NodeClaim | None, pdbs: PdbIndex) -> None:
+        context, now, node = self._context, self._context.now(), drain.node
         for pod in step.remaining:
             for notice in _protection_notices(pod, now):
                 context.effects.notify(pod, notice)
-        due = [pod for pod in step.evict if self._refusals.get(pod.uid, (0, now))[1] <= now]
+        self.workloads = set(filter(None, map(workload_of, step.evict)))
+        due: defaultdict[Workload | None, list[PodRecord]] = defaultdict(list)
+        for pod in step.evict:
+            if pod.uid not in self._refusals or self._refusals[pod.uid].retry_at <= now:
+                due[workload_of(pod)].append(pod)
+        removed: list[tuple[str, bool]] = []
+
+        async def evict(pod: PodRecord) -> bool:
+            if evicted := await self._evict(pod, node):
+                removed.append((pod.key, False))
+            return evicted
+
+        async def delete(pod: PodRecord) -> None:
+            await self._delete(pod, node, step.grace_seconds)
+            removed.append((pod.key, True))
+
         results = await asyncio.gather(
-            *(self._evict(pod, node) for pod in due),
-            *(self._delete(pod, node, step.grace_seconds) for pod in step.delete),
+            *map(evict, due[None]),
+            *(self._handover.see_off(each, pods, drain, pdbs, evict) for each, pods in due.items() if each),
+            *map(delete, step.delete),
             return_exceptions=True,
         )
         if claim:
-            await context.gate.try_record(
-                *(
-                    ev.PodEvicted(claim.name, pod.key, forced=index >= len(due))
-                    for index, (pod, result) in enumerate(zip(due + step.delete, results, strict=True))
-                    if result is True
-                )
-            )
+            await context.gate.try_record(*(ev.PodEvicted(claim.name, key, forced) for key, forced in removed))
         for result in results:
             if isinstance(result, BaseException):
                 raise result
@@ -57,23 +87,26 @@ class Evictor:
         if eviction.outcome == "evicted":
             effects.notify(pod, Notice("Evicted", f"evicted, as node {node.name} is being removed"))
         elif eviction.outcome == "refused":
-            count = self._refusals[pod.uid][0] + 1 if pod.uid in self._refusals else 1
-            self._refusals[pod.uid] = count, self._context.now() + timedelta(seconds=_BACKOFF.seconds(count))
+            count = self._refusals[pod.uid].count + 1 if pod.uid in self._refusals else 1
+            retry_at = self._context.now() + timedelta(seconds=_BACKOFF.seconds(count))
+            self._refusals[pod.uid] = _Refusal(pod, count, retry_at)
             effects.notify(node, Notice("FailedDraining", f"cannot evict {pod.key}: {eviction.message}", warning=True))
         return eviction.outcome == "evicted"
 
-    async def _delete(self, pod: PodRecord, node: Node, grace_seconds: int) -> bool:
+    async def _delete(self, pod: PodRecord, node: Node, grace_seconds: int) -> None:
         await self._context.effects.delete(pod, grace_seconds)
         message = f"deleted with {grace_seconds} s of grace, to meet the drain deadline of node {node.name}"
         self._context.effects.notify(pod, Notice("Disrupted", message))
-        return True
 
 
 def _protection_notices(pod: PodRecord, now: datetime) -> Iterator[Notice]:
-    if pod.do_not_disrupt in (None, "true") or not pod.active:
+    if pod.do_not_disrupt in (None, "true", "false") or not pod.active:
         return
     if not pod.protected_for:
-        message = f'do-not-disrupt is {pod.do_not_disrupt!r}, not "true" or a positive duration, so it is ignored'
+        message = (
+            f'do-not-disrupt is {pod.do_not_disrupt!r}, not "true", "false" or a positive duration, '
+            'so it protects the pod as "true" would'
+        )
         yield Notice("InvalidDoNotDisruptAnnotation", message, warning=True)
     elif pod.protected(now):
         yield Notice("DoNotDisruptUntil", f"protected for {pod.do_not_disrupt} from its start")

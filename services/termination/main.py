@@ -1,22 +1,48 @@
 """Wires termination."""
 
-from datetime import timedelta
+from collections.abc import Coroutine
+from typing import Any
 
 from services.termination.claims import ClaimTerminator
+from services.termination.handover import Handover
 from services.termination.nodes import NodeTerminator
-from shared.model.cluster import Node, PersistentVolumeClaim, VolumeAttachment
-from shared.model.karpenter import NodeClaim
+from services.termination.settings import TerminationSettings
+from services.termination.surges import Surges
+from services.termination.turns import Turns
+from shared.model.cluster import Node, PersistentVolumeClaim, PodDisruptionBudget, VolumeAttachment
+from shared.model.karpenter import NodeClaim, NodePool
+from shared.model.pods import PodRecord
+from shared.model.surge import SURGE_KINDS
+from shared.model.view import Fact
+from shared.runtime.context import Context
 from shared.runtime.service import Process, run_service
-from shared.runtime.settings import Duration, Settings
+
+KINDS: tuple[type[Fact], ...] = (
+    NodePool,
+    NodeClaim,
+    Node,
+    PodRecord,
+    PodDisruptionBudget,
+    PersistentVolumeClaim,
+    VolumeAttachment,
+    *SURGE_KINDS,
+)
 
 
-class TerminationSettings(Settings):
-    drain_room_wait: Duration = timedelta(minutes=3)
+def jobs(context: Context, settings: TerminationSettings) -> list[Coroutine[Any, Any, None]]:
+    surges = Surges(context) if settings.surge else None
+    handover = Handover(context, surges, settings.drain_successor_wait)
+    return [
+        NodeTerminator(context, handover, settings.drain_room_wait).run(),
+        ClaimTerminator(context).run(),
+        Turns(context).run(),
+        *([surges.run()] if surges else []),
+    ]
 
 
 async def start(process: Process[TerminationSettings]) -> None:
-    context, _ = await process.lead_with_view([NodeClaim, Node, PersistentVolumeClaim, VolumeAttachment])
-    process.spawn(NodeTerminator(context, process.settings.drain_room_wait).run(), ClaimTerminator(context).run())
+    context, _ = await process.lead_with_view(KINDS)
+    process.spawn(*jobs(context, process.settings))
 
 
 def main() -> None:

@@ -6,16 +6,20 @@ from datetime import datetime, timedelta
 import structlog
 from prometheus_client import Counter
 
-from services.termination.drain import next_step
+from services.termination.drain import DrainStep, next_step
 from services.termination.evictions import Evictor
 from services.termination.finalizers import release
+from services.termination.handover import Drain, Handover
 from services.termination.instances import terminate_instance
-from services.termination.room import waits_for_room
+from services.termination.room import RoomWait
 from services.termination.volumes import awaited_attachments
+from services.termination.workloads import Workload
+from shared.capacity.pdbs import PdbIndex
 from shared.model import conditions, names
-from shared.model.cluster import Node
+from shared.model.cluster import Node, PodDisruptionBudget
+from shared.model.deleted_pools import needs_turn
 from shared.model.karpenter import NODE_CLASS_LABEL, NodeClaim
-from shared.model.meta import Condition, Json, timestamp
+from shared.model.meta import Condition, Json, parse_timestamp, timestamp
 from shared.model.pods import PodRecord
 from shared.runtime.context import Context
 from shared.runtime.cordon import cordon_patch, settled_at
@@ -31,31 +35,51 @@ _TERMINATED = Counter("karpenter_nodes_terminated_total", "Nodes that were final
 
 
 class NodeTerminator:
-    def __init__(self, context: Context, room_wait: timedelta) -> None:
-        self._context, self._room_wait = context, room_wait
+    def __init__(self, context: Context, handover: Handover, room_wait: timedelta) -> None:
+        self._context, self._handover, self._room_wait = context, handover, room_wait
         self._queue = WorkQueue("nodes", self._reconcile, workers=32)
         self._evictors: dict[str, Evictor] = {}
+        self._room_waits: dict[str, RoomWait] = {}
+        self._pdbs = PdbIndex(context.view)
 
     async def run(self) -> None:
         self._context.view.observe(Node, lambda node: self._queue.add(node.name))
-        self._context.view.observe(NodeClaim, self._on_claim)
+        self._context.view.on_change(NodeClaim, self._on_claim)
+        self._context.view.on_change(PodDisruptionBudget, self._on_pdb)
+        self._handover.workloads.on_ready = self._on_ready
         await self._queue.run()
 
-    def _on_claim(self, claim: NodeClaim) -> None:
-        for node in self._context.view.nodes_with(claim.provider_id):
-            if node.deleting:
-                self._queue.add(node.name, after=_POLL_SECONDS)
+    def _on_claim(self, old: NodeClaim | None, new: NodeClaim | None) -> None:
+        starts = old and new and needs_turn(old) and not needs_turn(new)
+        for claim in filter(None, (old, new)):
+            for node in self._context.view.nodes_with(claim.provider_id):
+                if node.deleting:
+                    self._queue.add(node.name, after=0 if starts else _POLL_SECONDS)
+
+    def _on_pdb(self, old: PodDisruptionBudget | None, new: PodDisruptionBudget | None) -> None:
+        if not (old and new and old.spec == new.spec):
+            self._pdbs = PdbIndex(self._context.view)
+
+    def _on_ready(self, workload: Workload) -> None:
+        for name, evictor in self._evictors.items():
+            if workload in evictor.workloads:
+                evictor.forget_refusals(workload)
+                self._queue.add(name)
 
     async def _reconcile(self, name: str) -> float | None:
         context, node = self._context, self._context.view.get(Node, name)
         if not (node and node.deleting and has_finalizer(node) and self._is_ours(node)):
-            self._evictors.pop(name, None)
+            self._room_waits.pop(name, None)
+            if self._evictors.pop(name, None) and not self._evictors:
+                self._pdbs = PdbIndex(context.view)  # it remembers every shape that it was asked about
             return None
         owners = await self._claims_of(node)
         for owner in owners:
             if not owner.deleting:
                 await context.delete_claim(owner, "node_deleted", f"its Node, {name}, was deleted")
         claim = owners[0] if len(owners) == 1 else None
+        if claim and has_finalizer(claim) and needs_turn(claim):
+            return None  # a foreground deletion of its pool deletes every Node at once
 
         if node.ready or not node.provider_id or await context.cloud.exists(node.provider_id):
             if not (node := await context.effects.edit(node, self._fence_off)):
@@ -104,11 +128,7 @@ class NodeTerminator:
 
         if step.remaining:
             await self._report(claim, conditions.unknown(conditions.DRAINED, "Draining"))
-            if claim and waits_for_room(context, node, claim, step, deadline, self._room_wait):
-                step = replace(step, evict=[])
-            await self._evictors.setdefault(node.name, Evictor(context)).carry_out(step, node, claim)
-            stuck = node.metadata.deletion_timestamp and listed_at > node.metadata.deletion_timestamp + _STUCK_AFTER
-            return _STUCK_POLL_SECONDS if stuck and not deadline else _POLL_SECONDS
+            return await self._evict(step, Drain(node, _start_of_drain(node, claim) or listed_at, deadline), claim)
         if claim and (settled := settled_at(node)) and listed_at < settled:
             await self._report(claim, conditions.unknown(conditions.DRAINED, "Draining"))
             return min(_POLL_SECONDS, context.seconds_until(settled))
@@ -116,6 +136,18 @@ class NodeTerminator:
         volumes = self._volumes(node, pods, deadline)
         await self._report(claim, conditions.true(conditions.DRAINED), volumes)
         return _POLL_SECONDS if volumes.status == "Unknown" else None
+
+    async def _evict(self, step: DrainStep, drain: Drain, claim: NodeClaim | None) -> float:
+        context, name = self._context, drain.node.name
+        if claim:
+            room = self._room_waits.setdefault(name, RoomWait(context, self._room_wait))
+            waiting = room.waiting(step.remaining, drain, claim, self._pdbs)
+            step = replace(step, evict=[pod for pod in step.evict if pod.uid not in waiting])
+        evictor = self._evictors.setdefault(name, Evictor(context, self._handover))
+        await evictor.carry_out(step, drain, claim, self._pdbs)
+        stuck = context.now() > drain.since + _STUCK_AFTER and not drain.deadline
+        poll, retry = _STUCK_POLL_SECONDS if stuck else _POLL_SECONDS, evictor.next_retry()
+        return min(poll, context.seconds_until(retry)) if retry else poll
 
     def _volumes(self, node: Node, pods: list[PodRecord], deadline: datetime | None) -> Condition:
         context = self._context
@@ -130,3 +162,9 @@ class NodeTerminator:
     async def _report(self, claim: NodeClaim | None, *wanted: Condition) -> None:
         if claim:
             await self._context.set_conditions(claim, *wanted)
+
+
+def _start_of_drain(node: Node, claim: NodeClaim | None) -> datetime | None:
+    """The Node of a deleted pool may have been deleted long before its turn came."""
+    turn = parse_timestamp(claim.annotations.get(names.DRAIN_STARTED)) if claim else None
+    return max(filter(None, (node.metadata.deletion_timestamp, turn)), default=None)

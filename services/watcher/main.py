@@ -7,6 +7,7 @@ from services.watcher.mirror import Mirror
 from services.watcher.node_log import NodeLog
 from services.watcher.publisher import Publisher
 from shared.model.cluster import Node
+from shared.model.surge import SURGE_KINDS
 from shared.planning.inputs import DEFAULT_SPREAD_KINDS
 from shared.runtime.facts import WATCHED
 from shared.runtime.service import Process, run_service, utc_now
@@ -20,7 +21,9 @@ class WatcherSettings(Settings):
 
 async def start(process: Process[WatcherSettings]) -> None:
     kube, mirror = await process.connect_kube(), Mirror()
-    unneeded = () if process.settings.scheduler_config else DEFAULT_SPREAD_KINDS
+    unneeded = (
+        [] if process.settings.scheduler_config else [each for each in DEFAULT_SPREAD_KINDS if each not in SURGE_KINDS]
+    )
     watches = {kind: KindWatch(kind, kube, mirror, WatchTiming()) for kind in WATCHED if kind not in unneeded}
     if process.settings.node_debug_log:
         node_log = NodeLog(kube, utc_now, sys.stdout)

@@ -6,6 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from shared.model.cluster import VOLUME_ANNOTATIONS, CSINode, DaemonSet, Namespace, PersistentVolume, StorageClass
+from shared.model.deployments import Deployment
 from shared.model.karpenter import KWOKNodeClass, NodeClaim, NodePool
 from shared.model.meta import KubeObject, ObjectMeta
 from shared.model.pod_spec import Pod
@@ -16,8 +17,9 @@ from shared.planning.inputs import DEFAULT_SPREAD_KINDS
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _OUR_KINDS = (NodePool, NodeClaim, KWOKNodeClass)
+_UNLABELLED_KINDS = (Deployment, *DEFAULT_SPREAD_KINDS)
 # We never write these. Without their version, a change that does not concern us is not published.
-_READ_ONLY_KINDS = (Namespace, PersistentVolume, StorageClass, CSINode, *DEFAULT_SPREAD_KINDS)
+_READ_ONLY_KINDS = (Namespace, PersistentVolume, StorageClass, CSINode, *_UNLABELLED_KINDS)
 
 
 @cache
@@ -47,6 +49,6 @@ def trimmed(kind: type[KubeObject], raw: msgspec.Raw) -> Fact:
     metadata = replace(found.metadata, annotations=annotations)
     if kind in _READ_ONLY_KINDS:
         metadata = replace(metadata, resource_version="", generation=0, finalizers=(), owner_references=())
-    if kind in DEFAULT_SPREAD_KINDS:
+    if kind in _UNLABELLED_KINDS:
         metadata = replace(metadata, labels={})
     return replace(found, metadata=metadata)

@@ -6,7 +6,9 @@ from datetime import datetime
 
 from shared.capacity.pdbs import PdbIndex
 from shared.events.fleet import Machine
+from shared.model.deleted_pools import awaits_turn
 from shared.model.pods import PodRecord
+from shared.model.surge import is_surged
 from shared.model.view import ClusterView
 
 # kube-scheduler refuses only a few hundred pods a second. Once it has refused one and is this far behind, the pods in
@@ -32,17 +34,19 @@ def demand_of(view: ClusterView, machines: Iterable[Machine], now: datetime, cou
     pdbs = PdbIndex(view)
     for each in machines:
         # Until its node is deleted a removal may be called off, so the provisioner buys nothing for it.
-        if not ((each.going if count_removals else each.deleting) and each.node):
+        if not ((each.going if count_removals else each.deleting) and each.node) or awaits_turn(each.claim, view):
             continue
         if residents := [pod for pod in view.pods_on(each.node.name) if pod.reschedulable]:
-            leaving = {pod.key: pod for pod in residents if _can_leave(pod, pdbs, now)}
+            leaving = {pod.key: pod for pod in residents if needs_room(pod, pdbs, now)}
             departing[each.name] = list(leaving)
             pods |= leaving
     return Demand(pods, departing)
 
 
-def _can_leave(pod: PodRecord, pdbs: PdbIndex, now: datetime) -> bool:
-    """A node bought for a pod that no drain will evict would stand idle."""
+def needs_room(pod: PodRecord, pdbs: PdbIndex, now: datetime) -> bool:
+    """For a pod on a departing node. A node bought for one that no drain will evict would stand idle."""
+    if not pod.reschedulable or is_surged(pod):  # a surged pod's successor asks for itself
+        return False
     if not pod.active:
         return True
     budgets = pdbs.covering(pod)

@@ -9,3 +9,4 @@ class PlannerSettings(Settings):
     preference_policy: Literal["Respect", "Ignore"] = "Respect"
     min_values_policy: Literal["Strict", "BestEffort"] = "Strict"
     scheduler_config: SchedulerConfig = ()
+    surge: bool = True

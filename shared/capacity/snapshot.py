@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 from msgspec.structs import replace
 
 from shared.capacity.census import Census
+from shared.capacity.charges import NO_CATALOG, Charges
 from shared.capacity.demand import Demand, demand_of
 from shared.capacity.pools import why_unusable
 from shared.capacity.settings import PlannerSettings
@@ -18,14 +19,24 @@ from shared.events.revisions import current_revision
 from shared.events.setbacks import standing_of
 from shared.events.state import State
 from shared.model import names
-from shared.model.catalog import OfferingKey
+from shared.model.catalog import Catalog, OfferingKey
 from shared.model.cluster import Node, PodDisruptionBudget
+from shared.model.deleted_pools import awaits_turn
 from shared.model.karpenter import KWOKNodeClass, NodeClaim, NodePool
 from shared.model.pods import PodRecord, PodShape
+from shared.model.policy import ClusterPolicy, policy_of
 from shared.model.quantities import Resources
+from shared.model.surge import SURGE_KINDS, lingering_shapes
 from shared.model.taints import Taint, is_ephemeral
 from shared.model.view import ClusterView, Fact
-from shared.planning.inputs import DEFAULT_SPREAD_KINDS, INPUT_KINDS, problem_of, running_node
+from shared.planning.inputs import (
+    DEFAULT_SPREAD_KINDS,
+    INPUT_KINDS,
+    departing_node,
+    problem_of,
+    running_node,
+    with_residents,
+)
 from shared.planning.problem import ExistingNode, PoolState, Problem
 
 _PROMISE_TIME = timedelta(minutes=1)  # how long kube-scheduler may take to fill a new node
@@ -43,7 +54,7 @@ class Snapshot:
 def kinds_for(settings: PlannerSettings) -> list[type[Fact]]:
     """What a view must hold for snapshots to be taken of it."""
     selectors = DEFAULT_SPREAD_KINDS if settings.scheduler_config else ()
-    return [NodePool, KWOKNodeClass, NodeClaim, PodDisruptionBudget, PodRecord, *INPUT_KINDS, *selectors]
+    return [NodePool, KWOKNodeClass, NodeClaim, ClusterPolicy, PodDisruptionBudget, PodRecord, *INPUT_KINDS, *SURGE_KINDS, *selectors]
 
 
 class Snapshots:
@@ -54,13 +65,14 @@ class Snapshots:
         self._view, self._state, self._settings, self._count_removals = view, state, settings, count_removals
         self._census = Census(view)
 
-    def take(self, sold_out: tuple[OfferingKey, ...], now: datetime) -> Snapshot:
+    def take(self, sold_out: tuple[OfferingKey, ...], now: datetime, catalog: Catalog = NO_CATALOG) -> Snapshot:
+        """The catalog prices the fleet, if there is a cap."""
         view, settings = self._view, self._settings
         machines = fleet(view, self._state)
         staying = {(each.node or each.claim).name: each for each in machines if not each.going}
         demand, sizes = demand_of(view, machines, now, self._count_removals), known_sizes(view, self._state, machines)
         nodes, shapes = self._nodes(machines, staying, sizes, now)
-        pools = self._pools(machines, sizes, now)
+        pools, limits = self._pools(machines, sizes, now), policy_of(view).cap.limits
         problem = replace(
             problem_of(view, demand.pods.values(), (), pools, settings.scheduler_config, self._census.daemon_pods),
             nodes=nodes,
@@ -69,6 +81,7 @@ class Snapshots:
             reservations_used=dict(Counter(filter(None, map(_reservation, machines)))),
             preference_policy=settings.preference_policy,
             min_values_policy=settings.min_values_policy,
+            cap=Charges(catalog).against(limits, machines) if limits else None,
         )
         return Snapshot(self._state.position, demand, problem, staying, frozenset(each.name for each in machines))
 
@@ -94,9 +107,23 @@ class Snapshots:
             else:
                 starting.append(_starting_node(name, each, sizes))
         counted, shapes = self._census.count(running, starting)
+        counted += self._departing(machines, shapes)
         promises = {name: promised for name, each in staying.items() if (promised := _promise(each, now))}
         nodes = (replace(each, promised=promises[each.name]) if each.name in promises else each for each in counted)
         return tuple(sorted(nodes, key=lambda node: node.name)), shapes
+
+    def _departing(self, machines: Iterable[Machine], shapes: dict[str, PodShape]) -> Iterator[ExistingNode]:
+        """Those whose pods will still be there when others are placed. Their shapes are added to `shapes`."""
+        view = self._view
+        for each in machines:
+            if not (each.going and each.node):
+                continue
+            pods = view.pods_on(each.node.name)
+            if awaits_turn(each.claim, view):
+                yield replace(with_residents(running_node(each.node), pods, shapes), allocatable={})
+            elif self._settings.surge and (lingering := lingering_shapes(pods, view)):
+                shapes.update((shape.fingerprint, shape) for shape in lingering)
+                yield departing_node(running_node(each.node), lingering)
 
 
 def _promise(machine: Machine, now: datetime) -> dict[str, int]:

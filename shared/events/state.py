@@ -24,6 +24,7 @@ class ClaimHistory:
     held_until: datetime | None = None
     deletion: ev.ClaimDeleting | None = None
     awaited: tuple[str, ...] | None = None  # see RoomPlanned
+    room_for: frozenset[str] = frozenset()  # likewise
     failure: ev.RemovalFailed | None = None  # the latest
     failed_at: datetime | None = None
 
@@ -120,8 +121,8 @@ class State:
                 history.held_until = until
             case ev.ClaimDeleting() if history:
                 history.deletion = event
-            case ev.RoomPlanned(awaited=awaited) if history:
-                history.awaited = awaited
+            case ev.RoomPlanned(awaited=awaited, pods=pods) if history:
+                history.awaited, history.room_for = awaited, frozenset(pods)
             case ev.RemovalFailed() if history:
                 history.failure, history.failed_at = event, recorded.at
             case ev.ClaimClosed() if history:

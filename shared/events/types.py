@@ -128,6 +128,7 @@ class RoomPlanned(ClaimEvent, frozen=True):
     REPEATS: ClassVar[bool] = True
 
     awaited: tuple[str, ...]
+    pods: tuple[str, ...] = ()  # those that were planned for
 
 
 class PodEvicted(ClaimEvent, frozen=True):
@@ -194,6 +195,7 @@ class Target(Value, frozen=True):
     nodepool: str
     usd_per_hour: float | None  # unknown for an adopted claim
     pool_generation: int = 0
+    pods: tuple[str, ...] = ()  # namespace/name of those that have to move
 
 
 class RemovalDecided(DecisionEvent, frozen=True):

@@ -68,6 +68,9 @@ class PodDisruptionBudgetSpec(KubeValue, frozen=True):
 
 class PodDisruptionBudgetStatus(KubeValue, frozen=True):
     disruptions_allowed: int = 0
+    desired_healthy: int = 0
+    current_healthy: int = 0
+    expected_pods: int = 0
 
 
 class PodDisruptionBudget(KubeObject, frozen=True):

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import ClassVar, Literal
 
-from msgspec import ValidationError, convert, field
+from msgspec import field
 
 from shared.model import conditions, names
 from shared.model.durations import NEVER, parse_duration
-from shared.model.meta import KubeObject, KubeValue, Labels, Status
+from shared.model.meta import KubeObject, KubeValue, Labels, Status, parse_timestamp
 from shared.model.quantities import Quantities
 from shared.model.selectors import Requirement
 from shared.model.taints import Taint
@@ -168,10 +168,8 @@ class NodeClaim(KubeObject, frozen=True):
     @property
     def drain_deadline(self) -> datetime | None:
         """The annotation, which an interruption may have set earlier, or else the end of the grace period."""
-        with contextlib.suppress(KeyError, ValidationError):
-            annotated = convert(self.annotations[names.TERMINATION_TIMESTAMP], datetime)
-            if annotated.tzinfo:
-                return annotated
+        if annotated := parse_timestamp(self.annotations.get(names.TERMINATION_TIMESTAMP)):
+            return annotated
         if self.metadata.deletion_timestamp and self.spec.termination_grace_period:
             with contextlib.suppress(ValueError):  # centuries: as good as no deadline
                 return self.metadata.deletion_timestamp + parse_duration(self.spec.termination_grace_period)

@@ -36,6 +36,15 @@ def timestamp(moment: datetime) -> str:
     return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
+def parse_timestamp(text: str | None) -> datetime | None:
+    """None unless it is an RFC 3339 time with its zone. Anyone may write an annotation."""
+    try:
+        moment = msgspec.convert(text, datetime)
+    except msgspec.ValidationError:
+        return None
+    return moment if moment.tzinfo else None
+
+
 class OwnerReference(KubeValue, frozen=True):
     api_version: str
     kind: str

@@ -8,6 +8,7 @@ ARCH = "kubernetes.io/arch"
 OS = "kubernetes.io/os"
 WINDOWS_BUILD = "node.kubernetes.io/windows-build"
 EXCLUDE_FROM_LOAD_BALANCERS = "node.kubernetes.io/exclude-from-external-load-balancers"
+POD_TEMPLATE_HASH = "pod-template-hash"
 
 NODEPOOL = "karpenter.sh/nodepool"
 CAPACITY_TYPE = "karpenter.sh/capacity-type"
@@ -34,6 +35,12 @@ TERMINATION_TIMESTAMP = "karpenter.sh/nodeclaim-termination-timestamp"
 MIN_VALUES_RELAXED = "karpenter.sh/nodeclaim-min-values-relaxed"
 REQUESTED_DRA_DRIVERS = "karpenter.sh/requested-dra-drivers"
 DECISION = "joiner.sh/decision"  # on a NodeClaim: the decision that made it
+DRAIN_STARTED = "joiner.sh/drain-started"  # on a deleted NodeClaim
+POOL_BUDGETS = "joiner.sh/pool-budgets"  # on a NodeClaim, in case its pool is deleted
+SURGED_HASH = "joiner.sh/surged-hash"  # on a pod: the pod-template-hash that it had
+SURGE_DEADLINE = "joiner.sh/surge-deadline"  # and when it gets it back
+PAUSED = "joiner.sh/paused"  # on a NodePool
+MAINTENANCE_WINDOWS = "joiner.sh/maintenance-windows"  # likewise
 
 TERMINATION_FINALIZER = "karpenter.sh/termination"
 UNREGISTERED_TAINT_KEY = "karpenter.sh/unregistered"

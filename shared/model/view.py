@@ -5,9 +5,10 @@ from collections.abc import Callable, Collection, Mapping
 from datetime import datetime
 from typing import Any, Generic, TypeVar, cast
 
-from shared.model.cluster import Node
+from shared.model.cluster import Node, PodDisruptionBudget, Service
 from shared.model.karpenter import NodeClaim
 from shared.model.meta import KubeObject
+from shared.model.names import POD_TEMPLATE_HASH
 from shared.model.pods import PodRecord
 
 Fact = KubeObject | PodRecord
@@ -43,6 +44,10 @@ class ClusterView:
         self._nodes: _Index[Node] = _Index(lambda node: node.provider_id)
         self._claims: _Index[NodeClaim] = _Index(lambda claim: claim.provider_id)
         self._pods: _Index[PodRecord] = _Index(lambda pod: pod.node_name)
+        self._hash_services: _Index[Service] = _Index(_namespace_if_on_hash)
+        self._hash_budgets: _Index[PodDisruptionBudget] = _Index(_namespace_if_on_hash)
+        self.on_change(Service, self._hash_services.update)
+        self.on_change(PodDisruptionBudget, self._hash_budgets.update)
         self.on_change(Node, self._nodes.update)
         self.on_change(NodeClaim, self._claims.update)
         self.on_change(PodRecord, self._pods.update)
@@ -75,6 +80,10 @@ class ClusterView:
 
     def unbound_pods(self) -> Collection[PodRecord]:
         return self._pods[""]
+
+    def selecting_on_hash(self, namespace: str) -> tuple[Collection[Service], Collection[PodDisruptionBudget]]:
+        """Those whose selector names `pod-template-hash`."""
+        return self._hash_services[namespace], self._hash_budgets[namespace]
 
     def on_change(self, kind: type[F], listener: Callable[[F | None, F | None], None]) -> None:
         """Calls `listener(old, new)` after each change; one of them is None for an arrival or a deletion."""
@@ -109,6 +118,16 @@ class ClusterView:
                 self.apply(kind, uid, None)
         for (kind, uid), fact in facts.items():
             self.apply(kind, uid, fact)
+
+
+def _namespace_if_on_hash(selecting: Service | PodDisruptionBudget) -> str:
+    selector = selecting.spec.selector or {}
+    keys = (
+        selector
+        if isinstance(selector, dict)
+        else {*selector.match_labels, *(each.key for each in selector.match_expressions)}
+    )
+    return selecting.metadata.namespace if POD_TEMPLATE_HASH in keys else ""
 
 
 def _only(facts: Collection[F]) -> F | None:

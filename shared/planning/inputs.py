@@ -25,7 +25,7 @@ from shared.model.pod_spec import PodSpec, SpreadConstraint
 from shared.model.pods import PodRecord, PodShape, shape_of
 from shared.model.quantities import Resources, parse_resources, peak, total
 from shared.model.selectors import Requirement
-from shared.model.taints import Taint, Toleration
+from shared.model.taints import DISRUPTED, Taint, Toleration
 from shared.model.view import ClusterView
 from shared.planning.attachments import Attachments
 from shared.planning.default_spread import DefaultSpread
@@ -119,6 +119,12 @@ def running_node(node: Node) -> ExistingNode:
     cordon = (_CORDONED,) if node.spec.unschedulable and not _CORDONED.among(node.spec.taints) else ()
     allocatable = parse_resources(node.status.allocatable or node.status.capacity)
     return ExistingNode(node.name, dict(node.labels), allocatable, node.spec.taints + cordon)
+
+
+def departing_node(node: ExistingNode, lingering: Sequence[PodShape]) -> ExistingNode:
+    """It takes no pods, but it and the pods that stay on it for now count for the rules between pods."""
+    residents = dict(Counter(shape.fingerprint for shape in lingering))
+    return ExistingNode(node.name, node.labels, {}, (*node.taints, DISRUPTED), residents)
 
 
 def daemon_key(pod: PodRecord) -> str:

@@ -10,10 +10,12 @@ Each generation is a JetStream stream that keeps the latest message per subject:
 import re
 
 from shared.model.cluster import PodDisruptionBudget
+from shared.model.deployments import Deployment
 from shared.model.karpenter import KWOKNodeClass, NodeClaim, NodePool
 from shared.model.meta import KubeObject, Value
 from shared.model.pod_spec import Pod
 from shared.model.pods import PodRecord
+from shared.model.policy import ClusterPolicy
 from shared.model.view import Fact
 from shared.planning.inputs import DEFAULT_SPREAD_KINDS, INPUT_KINDS
 
@@ -21,9 +23,11 @@ WATCHED: tuple[type[KubeObject], ...] = (
     NodePool,
     KWOKNodeClass,
     NodeClaim,
+    ClusterPolicy,
     PodDisruptionBudget,
     *INPUT_KINDS,
     *DEFAULT_SPREAD_KINDS,
+    Deployment,
     Pod,
 )
 FACT_TYPES: dict[str, type[Fact]] = {kind.PLURAL: PodRecord if kind is Pod else kind for kind in WATCHED}

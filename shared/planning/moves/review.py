@@ -1,6 +1,7 @@
 """What disruption asks, and what it is answered. A `Review` and its catalog are all that a replay needs."""
 
 from shared.model.meta import Value
+from shared.model.pods import PodShape
 from shared.planning.problem import NewNode, PodGroup, Problem
 
 REVIEW_VERSION = "moves-1"  # change it whenever the same inputs could give other moves
@@ -18,6 +19,7 @@ class Candidate(Value, frozen=True):
     eviction_cost: float  # about one for each pod, and one for the node
     due: bool = True  # if not, it will be shortly, so it counts in the plan but cannot go yet
     leaving: bool = False  # an earlier review meant it to go
+    lingering: tuple[PodShape, ...] = ()  # of pods that stay until their successors are Ready
 
 
 class Review(Value, frozen=True):

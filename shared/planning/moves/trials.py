@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from shared.model.catalog import Catalog
 from shared.model.pods import PodShape
 from shared.model.quantities import total
+from shared.planning.inputs import departing_node
 from shared.planning.moves.review import Candidate, Move, Review
 from shared.planning.planner import plan
 from shared.planning.problem import ExistingNode, Plan, PodGroup
@@ -108,7 +109,14 @@ class Ground:
             for name, node in self._nodes.items()
             if name not in gone
         )
-        return plan(replace(self._problem, groups=self._groups(targets), nodes=(*nodes, *launched)), self.catalog)
+        problem = replace(self._problem, groups=self._groups(targets), nodes=(*nodes, *launched))
+        if surging := [each for each in targets if each.lingering]:
+            departing = (departing_node(self._nodes[each.node], each.lingering) for each in surging)
+            shapes = {shape.fingerprint: shape for each in surging for shape in each.lingering}
+            problem = replace(
+                problem, nodes=(*problem.nodes, *departing), resident_shapes=problem.resident_shapes | shapes
+            )
+        return plan(problem, self.catalog)
 
     def _closed(self, node: ExistingNode) -> ExistingNode:
         """It still counts for topology rules, but has no room."""

@@ -1,7 +1,7 @@
 """Whether a proposal may be committed: a pure function of the view and the fold."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
@@ -9,12 +9,14 @@ from typing import Literal
 from shared.events import types as ev
 from shared.events.fleet import Machine, budget_left, by_pool, fleet, usage
 from shared.events.state import State
+from shared.model.halts import why_halted
 from shared.model.karpenter import NodePool
 from shared.model.meta import canonical_json, content_hash
-from shared.model.quantities import format_amount, parse_resources, total
+from shared.model.policy import format_capped, policy_of
+from shared.model.quantities import Resources, format_amount, parse_resources, total
 from shared.model.view import ClusterView
 
-RejectionCode = Literal["stale_view", "outdated", "limit", "budget", "node_going", "node_held"]
+RejectionCode = Literal["stale_view", "outdated", "limit", "cap", "budget", "node_going", "node_held"]
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class Proposal:
     events: list[ev.Event]
     based_on: int  # the log position of the snapshot that it was planned from
     inputs: list[Input] = field(default_factory=list)
+    charge_of: Callable[[Machine], Resources] | None = None  # prices machines for the cap, from the proposer's catalog
 
 
 def admit(proposal: Proposal, view: ClusterView, state: State, now: datetime) -> Rejection | None:
@@ -53,6 +56,7 @@ def admit(proposal: Proposal, view: ClusterView, state: State, now: datetime) ->
     machines = {each.name: each for each in fleet(view, state)}
     checks = (
         _check_claims(proposal, view, state, machines),
+        _check_cap(proposal, view, machines),
         _check_holds(proposal, machines),
         _check_removals(proposal, view, machines, now),
     )
@@ -80,6 +84,21 @@ def _check_claims(
                 yield Rejection(
                     "limit", f"NodePool {pool_name} would pass its {name} limit, {format_amount(name, limit)}"
                 )
+
+
+def _check_cap(proposal: Proposal, view: ClusterView, machines: dict[str, Machine]) -> Iterator[Rejection]:
+    """Unlike a pool's limits, it counts every node until its claim has gone."""
+    limits = policy_of(view).cap.limits
+    new = [Machine(each.manifest, None, None, False) for each in proposal.events if isinstance(each, ev.ClaimPlanned)]
+    if not (limits and new):
+        return
+    if proposal.charge_of is None:
+        yield Rejection("cap", "the cluster has a cap, and the proposal brings no prices")
+        return
+    used, added = total(map(proposal.charge_of, machines.values())), total(map(proposal.charge_of, new))
+    for name, limit in limits.items():
+        if added[name] and used.get(name, 0) + added[name] > limit:
+            yield Rejection("cap", f"the cluster would pass its {name} cap, {format_capped(name, limit)}")
 
 
 def _check_holds(proposal: Proposal, machines: dict[str, Machine]) -> Iterator[Rejection]:
@@ -110,4 +129,5 @@ def _check_removals(
             taken.add(target.claim)
             spent[pool.name] += 1
             if spent[pool.name] > budgets[pool.name, event.reason]:
-                yield Rejection("budget", f"NodePool {pool.name} has no {event.reason} budget left")
+                halt = why_halted(view, pool, event.reason, now)
+                yield Rejection("budget", halt or f"NodePool {pool.name} has no {event.reason} budget left")

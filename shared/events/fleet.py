@@ -10,6 +10,7 @@ from shared.events.types import RemovalReason
 from shared.model import conditions
 from shared.model.budgets import allowed_disruptions
 from shared.model.cluster import Node
+from shared.model.halts import why_halted
 from shared.model.karpenter import NodeClaim, NodePool
 from shared.model.quantities import Quantities, Resources, parse_resources, total
 from shared.model.view import ClusterView
@@ -104,6 +105,8 @@ def budget_left(
     view: ClusterView, pool: NodePool, machines: Iterable[Machine], reason: RemovalReason, now: datetime
 ) -> int:
     """How many more of the pool's nodes may go. Any that is down or going uses the budget, whatever the cause."""
+    if why_halted(view, pool, reason, now):
+        return 0
     counted = [
         each
         for each in machines

@@ -69,8 +69,8 @@ def _shape(info: inspect.Type, rules: Rules) -> Json:
             return {"type": "array", "items": _schema(info.item_type, rules.each or Rules())}
         case inspect.DictType():
             return {"type": "object", "additionalProperties": _schema(info.value_type, rules.each or Rules())}
-        case inspect.UnionType(types=(present, inspect.NoneType())):
-            return _shape(present, rules)
+        case inspect.UnionType(types=(*present, inspect.NoneType())):
+            return _shape(inspect.UnionType(tuple(present)) if len(present) > 1 else present[0], rules)
         case inspect.UnionType() if info == inspect.type_info(Quantity):
             return _QUANTITY
         case inspect.LiteralType():
@@ -81,6 +81,10 @@ def _shape(info: inspect.Type, rules: Rules) -> Json:
             return {"type": "string"}
         case inspect.IntType():
             return {"type": "integer"}
+        case inspect.FloatType():
+            return {"type": "number"}
+        case inspect.BoolType():
+            return {"type": "boolean"}
     raise TypeError(f"a CRD has no schema for {info}")
 
 

@@ -1,13 +1,15 @@
-"""The CustomResourceDefinitions of NodePool, NodeClaim and KWOKNodeClass."""
+"""The CustomResourceDefinitions of NodePool, NodeClaim, KWOKNodeClass and ClusterPolicy."""
 
 from collections.abc import Sequence
 
 import msgspec
 
 from shared.model import conditions, crd_rules, names
+from shared.model.crd_policy_rules import CLUSTER_POLICY
 from shared.model.crd_schema import Rules, object_schema
 from shared.model.karpenter import KWOKNodeClass, NodeClaim, NodePool
 from shared.model.meta import Json, KubeObject
+from shared.model.policy import ClusterPolicy
 
 
 def crd_manifests() -> list[Json]:
@@ -16,6 +18,7 @@ def crd_manifests() -> list[Json]:
         _crd(NodePool, crd_rules.NODE_POOL, columns=_POOL_COLUMNS, scale=scale),
         _crd(NodeClaim, crd_rules.NODE_CLAIM, columns=_CLAIM_COLUMNS),
         _crd(KWOKNodeClass, crd_rules.KWOK_NODE_CLASS, short_names=["kwoknc", "kwokncs"]),
+        _crd(ClusterPolicy, CLUSTER_POLICY, columns=_POLICY_COLUMNS, short_names=["joinerpolicy"], category="joiner"),
     ]
     copies: list[Json] = msgspec.to_builtins(manifests)  # the caller's own, with no part shared
     return copies
@@ -28,6 +31,7 @@ def _crd(
     columns: Sequence[Json] = (),
     short_names: Sequence[str] = (),
     scale: Json | None = None,
+    category: str = "karpenter",
 ) -> Json:
     group, version = model.API_VERSION.split("/")
     kind_names = {
@@ -36,13 +40,14 @@ def _crd(
         "singular": model.KIND.lower(),
         "plural": model.PLURAL,
         "shortNames": short_names,
-        "categories": ["karpenter"],
+        "categories": [category],
     }
+    subresources: Json = {"status": {}} if "status" in rules.fields else {}
     served = {
         "name": version,
         "served": True,
         "storage": True,
-        "subresources": {"status": {}} | _present({"scale": scale}),
+        "subresources": subresources | _present({"scale": scale}),
         "additionalPrinterColumns": columns,
         "schema": {"openAPIV3Schema": object_schema(model, rules)},
     }
@@ -79,6 +84,13 @@ _POOL_COLUMNS = [
     _column("Weight", ".spec.weight", "integer", wide=True),
     _column("CPU", ".status.resources.cpu", wide=True),
     _column("Memory", ".status.resources.memory", wide=True),
+]
+
+_POLICY_COLUMNS = [
+    _column("Paused", ".spec.paused", "boolean"),
+    _column("Max-Nodes", ".spec.cap.nodes", "integer"),
+    _column("Max-CPU", ".spec.cap.cpu"),
+    _column("Max-USD-Per-Hour", ".spec.cap.usdPerHour", "number"),
 ]
 
 _CLAIM_COLUMNS = [

@@ -10,6 +10,7 @@ import numpy as np
 
 from shared.planning.blueprints import Blueprint
 from shared.planning.columns import Amounts, Columns, Mask
+from shared.planning.market import Budget
 from shared.planning.rules import NodeRules
 
 MAX_LISTED_TYPES = 600
@@ -71,7 +72,7 @@ def _widest_places(columns: Columns, offering: int, usable: Mask, unsuitable: Ma
     return places
 
 
-def with_enough_types(cargo: Cargo, headroom: Amounts) -> tuple[Cargo, tuple[int, ...]] | None:
+def with_enough_types(cargo: Cargo, budget: Budget) -> tuple[Cargo, tuple[int, ...]] | None:
     """The cargo and the types that its claim cannot do without, or None if the pool's `minValues` cannot be met.
 
     The cargo moves to a dearer offering if its own would narrow the claim too far.
@@ -81,12 +82,17 @@ def with_enough_types(cargo: Cargo, headroom: Amounts) -> tuple[Cargo, tuple[int
     if not pool.min_values:
         return cargo, (int(columns.type_of[cargo.offering]),)
 
-    affordable = pool.market.types_within(headroom)[columns.type_of]
+    affordable, over_cap = budget.affordable(pool.market, pool.name), np.zeros(len(columns), np.bool_)
+    if budget.cap:  # the claim may have to allow such a type wherever the pool does
+        over_cap = columns.types_of(pool.offerings & ~budget.cap.affordable)[columns.type_of]
+        affordable &= ~over_cap
     usable = _suitable(cargo) & pool.market.on_sale & affordable
     if not _essential_types(cargo, usable):
         return None
     for offering in (cargo.offering, *np.flatnonzero(usable)[:_MOST_OFFERINGS_TRIED].tolist()):
         moved = replace(cargo, offering=offering)
+        if over_cap[offering]:
+            continue
         if essential := _essential_types(moved, alternatives_for(moved).offerings & affordable):
             return moved, essential
     return None

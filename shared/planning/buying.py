@@ -92,7 +92,7 @@ class _Buyer:
 
         def has_enough_peers(row: int) -> bool:
             cargo = self._cargo(row, np.minimum(candidates.room[row], need), asks)
-            return bool(with_enough_types(cargo, self._draft.budget.headroom[candidates.pool(row).name]))
+            return bool(with_enough_types(cargo, self._draft.budget))
 
         if self._terms.min_values and any(pool.min_values for pool in self._terms.pools):
             return np.array(list(filter(has_enough_peers, rows.tolist())), np.intp)
@@ -104,9 +104,8 @@ class _Buyer:
 
     def _spend(self, budget: Budget, candidate: int) -> bool:
         candidates = self._candidates
-        return budget.spend(
-            candidates.pool(candidate).name, candidates.capacity[candidate], candidates.reservation(candidate)
-        )
+        pool, offerings = candidates.pool(candidate).name, [int(candidates.offering[candidate])]
+        return budget.spend(pool, candidates.capacity[candidate], candidates.reservation(candidate), offerings)
 
     def _limited_design(self, parts: Sequence[Sizing], ideal: Sequence[int]) -> list[int]:
         """Uses up the pools that would have been best. Others of the same weight get their turn with what is left."""
@@ -160,15 +159,17 @@ class _Buyer:
         if not load.any():
             return None
         cargo = self._cargo(candidate, load, asks)
-        found = with_enough_types(cargo, budget.headroom[pool.name])
+        found = with_enough_types(cargo, budget)
         if not found and self._terms.min_values:
             return None
         cargo, essential = found or (cargo, (int(pool.market.columns.type_of[cargo.offering]),))
         charge = pool.market.capacity[list(essential)].max(axis=0)
-        if not budget.spend(pool.name, charge, candidates.reservation(candidate)):
-            return None
         room = candidates.room[candidate]
-        return Purchase(cargo.blueprint, cargo.offering, room, essential, charge, cargo.pinned, keeps_slack, not found)
+        bought = Purchase(
+            cargo.blueprint, cargo.offering, room, essential, charge, cargo.pinned, keeps_slack, not found
+        )
+        affordable = budget.spend(pool.name, charge, candidates.reservation(candidate), bought.essential_offerings())
+        return bought if affordable else None
 
     def _cargo(self, candidate: int, load: Amounts, asks: _Asks) -> Cargo:
         return Cargo(self._candidates.blueprints[candidate], int(self._candidates.offering[candidate]), load, *asks)

@@ -45,10 +45,12 @@ class Candidates:
         return str(self.pool(candidate).market.columns.offerings[self.offering[candidate]].reservation)
 
     def affordable(self, budget: Budget, share: float = 1) -> Amounts:
-        """How many of each the limits and reservations allow, out of that share of what is left of them."""
+        """How many of each the limits, the cap and reservations allow, out of that share of what is left of them."""
         headroom = np.array([budget.headroom[each.pool.name] for each in self.blueprints])
         with np.errstate(divide="ignore", invalid="ignore"):
             most = np.fmin.reduce(headroom / self.capacity, axis=1, initial=np.inf)
+        if budget.cap:
+            most = np.minimum(most, budget.cap.how_many(budget.cap.charges[self.offering]))
         shared = np.floor(np.maximum(most * share, np.minimum(most, 1)))
         if not budget.slots:
             return np.asarray(shared)
@@ -68,14 +70,13 @@ def candidates_for(demands: Sequence[Demand], terms: Round, budget: Budget) -> C
     for pool in terms.pools:
         welcome = [rules for rules in places if not rules.untolerated(pool.taints, soft=terms.soft_taints)]
         for_sale = pool.offerings & market.on_sale & (market.columns.reserved == terms.reserved)
-        for_sale &= market.types_within(budget.headroom[pool.name])[market.columns.type_of]
+        for_sale &= budget.affordable(market, pool.name)
         for blueprint in dict.fromkeys(each for rules in welcome for each in pool.blueprints_for(rules, keys)):
             selections = [blueprint.selected_by(rules) for rules in welcome]
             distinct = np.array(list({id(mask): mask for mask in selections}.values()))
             possible = for_sale & distinct.any(axis=0) & blueprint.holding(requests.min(axis=0))
-            limited = np.isfinite(budget.headroom[pool.name])
             for peers in _by_domain(blueprint, possible, keys):
-                kept = peers if terms.reserved else _undominated(blueprint, peers, distinct, everything, limited)
+                kept = peers if terms.reserved else _undominated(blueprint, peers, distinct, everything, budget)
                 selected = np.zeros((len(kept), len(places)), np.bool_)
                 selected[:, [places[rules] for rules in welcome]] = np.array([mask[kept] for mask in selections]).T
                 blueprints += [blueprint] * len(kept)
@@ -108,12 +109,13 @@ def _by_domain(blueprint: Blueprint, possible: Mask, keys: Sequence[str]) -> Ite
     return (offerings[domain == each] for each in range(domain.max(initial=-1) + 1))
 
 
-def _undominated(blueprint: Blueprint, rest: Indices, selected: Mask, everything: Amounts, limited: Mask) -> Indices:
+def _undominated(blueprint: Blueprint, rest: Indices, selected: Mask, everything: Amounts, budget: Budget) -> Indices:
     """An offering goes if one that costs no more has as much room, suits the same pods and uses no more of a limit."""
-    market = blueprint.pool.market
+    market, limited = blueprint.pool.market, np.isfinite(budget.headroom[blueprint.pool.name])
     useful_room = np.minimum(blueprint.room[:, rest], everything[:, None])
     charge = market.capacity[:, limited][market.columns.type_of[rest]].T
-    merits = np.vstack([useful_room, -charge])
+    capped = budget.cap.charges[rest][:, np.isfinite(budget.cap.left)].T if budget.cap else charge[:0]
+    merits = np.vstack([useful_room, -charge, -capped])
     suits = np.packbits(selected[:, rest], axis=0)
     kept = []
     while len(rest):
@@ -131,9 +133,7 @@ def launchable_offerings(
         market = pool.market
         if rules.untolerated(pool.taints):
             continue
-        for_sale = (
-            pool.offerings & market.on_sale & market.types_within(budget.headroom[pool.name])[market.columns.type_of]
-        )
+        for_sale = pool.offerings & market.on_sale & budget.affordable(market, pool.name)
         for blueprint in pool.blueprints_for(rules, demand.keys):
             if (offerings := for_sale & blueprint.selected_by(rules) & blueprint.holding(demand.alone)).any():
                 yield blueprint, offerings

@@ -39,7 +39,7 @@ def claims_for(draft: Draft) -> tuple[NewNode, ...]:
         # What is left of a limit is shared out for larger types. One share is kept for pods that come meanwhile.
         allowance = bought.charge + np.floor(draft.budget.headroom[pool.name] / (node_counts[pool] + 1))
         cargo = Cargo(bought.blueprint, bought.offering, load, rules, pinned)
-        claim = _claim(bought, cargo, guard.barred(nodes[0]), allowance)
+        claim = _claim(bought, cargo, guard.barred(nodes[0]), allowance, _over_cap(bought, draft))
         for node in nodes:
             guests = draft.guests[node].items()
             own_requests = ({name: amount * count for name, amount in each.requests.items()} for each, count in guests)
@@ -48,13 +48,20 @@ def claims_for(draft: Draft) -> tuple[NewNode, ...]:
     return tuple(claims[node] for node in sorted(claims))
 
 
-def _claim(bought: Purchase, cargo: Cargo, barred: Mask, allowance: Amounts) -> NewNode:
+def _over_cap(bought: Purchase, draft: Draft) -> Mask:
+    if not (cap := draft.budget.cap):
+        return np.zeros(len(bought.blueprint.pool.market.columns), np.bool_)
+    return cap.beyond_share(cap.charges[bought.essential_offerings()].max(axis=0), len(draft.purchases))
+
+
+def _claim(bought: Purchase, cargo: Cargo, barred: Mask, allowance: Amounts, over_cap: Mask) -> NewNode:
     """With no pods yet, and only the daemons' requests."""
     blueprint = cargo.blueprint
     pool, columns = blueprint.pool, blueprint.pool.market.columns
-    alternatives = alternatives_for(cargo, barred)
+    alternatives = alternatives_for(cargo, barred | over_cap)
     if not _keeps_essentials(bought, alternatives.offerings):
-        alternatives = alternatives_for(cargo)  # minValues is a promise; a spread that is upset gets planned again
+        # minValues is a promise; a spread that is upset gets planned again.
+        alternatives = alternatives_for(cargo, over_cap)
     types = _listed_types(bought, alternatives, allowance)
     listed = alternatives.offerings & np.isin(columns.type_of, types)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from shared.planning.blueprints import Blueprint
 from shared.planning.board import Board
-from shared.planning.columns import Amounts
+from shared.planning.columns import Amounts, Mask
 from shared.planning.demand import Demand
 from shared.planning.market import Budget
 from shared.planning.placement import Assignment, Style, place, place_all
@@ -25,6 +25,13 @@ class Purchase:
     pinned: frozenset[str]
     keeps_slack: bool  # its spare room is what lets kube-scheduler place the pods in its own way
     min_values_relaxed: bool
+
+    def essential_offerings(self) -> Mask | list[int]:
+        """Those that the cap must not trim from its claim."""
+        pool = self.blueprint.pool
+        if self.min_values_relaxed or not pool.min_values:
+            return [self.offering]
+        return pool.offerings & np.isin(pool.market.columns.type_of, self.essential)
 
 
 @dataclass

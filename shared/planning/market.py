@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from shared.model.quantities import Resources, parse_resources
+from shared.planning.cap import CapRoom
 from shared.planning.columns import Amounts, Columns, Mask, as_matrix
 from shared.planning.demand import ATTACHMENTS
 from shared.planning.problem import PoolState, Problem
@@ -74,18 +75,28 @@ class Market:
 
 @dataclass
 class Budget:
-    """What may still be bought: each pool's headroom under its limits, and each reservation's free slots."""
+    """What may still be bought: each pool's headroom under its limits, each reservation's free slots, and the cap."""
 
     headroom: dict[str, Amounts]
     slots: dict[str, int]
+    cap: CapRoom | None = None
 
     def copy(self) -> "Budget":
-        return Budget(dict(self.headroom), dict(self.slots))
+        return Budget(dict(self.headroom), dict(self.slots), self.cap)
 
-    def spend(self, pool: str, charge: Amounts, reservation: str) -> bool:
-        """False, with nothing spent, if there is not enough."""
+    def affordable(self, market: Market, pool: str) -> Mask:
+        """The offerings of which the pool's limits and the cap allow one more."""
+        within_limits = market.types_within(self.headroom[pool])[market.columns.type_of]
+        return within_limits & self.cap.affordable if self.cap else within_limits
+
+    def spend(self, pool: str, charge: Amounts, reservation: str, offerings: Mask | list[int]) -> bool:
+        """False, with nothing spent, if there is not enough. The cap is charged the most of those offerings."""
         if (charge > self.headroom[pool]).any() or (reservation and self.slots[reservation] < 1):
             return False
+        if self.cap:
+            if self.cap.exceeded_by(most := self.cap.charges[offerings].max(axis=0)).any():
+                return False
+            self.cap = self.cap.after(most)
         self.headroom[pool] = self.headroom[pool] - charge
         if reservation:
             self.slots[reservation] -= 1

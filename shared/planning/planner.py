@@ -1,6 +1,7 @@
 """The one planner: pure, deterministic, and bounded by work, never by the clock."""
 
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby
 
 import numpy as np
@@ -10,6 +11,7 @@ from shared.model.catalog import Catalog
 from shared.planning.blueprints import Pool
 from shared.planning.buying import buy
 from shared.planning.candidates import Round, launchable_offerings
+from shared.planning.cap import CapRoom
 from shared.planning.claims import claims_for
 from shared.planning.columns import columns_of
 from shared.planning.demand import Demand, demands_of, resources_of
@@ -17,7 +19,7 @@ from shared.planning.draft import Draft
 from shared.planning.floor import cost_floor
 from shared.planning.market import Budget, Market
 from shared.planning.openings import eligible_nodes
-from shared.planning.problem import Plan, Problem, Refusal, Unschedulable
+from shared.planning.problem import CapState, Plan, Problem, Refusal, Unschedulable
 from shared.planning.refusals import NO_NODEPOOL, explain, pod_refusal, pool_refusal
 from shared.planning.rehearsal import Effort
 from shared.planning.rules import UNNAMED
@@ -60,7 +62,8 @@ class _Planner:
             ranked = sorted(states, key=lambda each: (each.pool.spec.weight or 0, each.pool.name), reverse=True)
             self._pools = [Pool(each, market) for each in ranked]
             budget = Budget({each.name: market.headroom(each.state) for each in self._pools}, market.free_slots)
-            draft = self._bought(budget)
+            cap = self._problem.cap
+            draft = self._bought_under(cap, market, budget) if cap else self._bought(budget)
 
         closed = tuple(filter(None, map(pool_refusal, sorted(self._problem.pools, key=lambda each: each.pool.name))))
         for demand in (each for each in self._demands if each.pods):
@@ -81,6 +84,14 @@ class _Planner:
         for assignment in seat(draft.board, self._nodes, seating, self._problem.cautious):
             draft.settle(assignment)
         return draft
+
+    def _bought_under(self, cap: CapState, market: Market, budget: Budget) -> Draft:
+        """A cap that is too small for a node and its replacement still allows a first node."""
+        room = CapRoom.of(cap, market.columns, keeps_room=not self._problem.cautious)
+        draft = self._bought(replace(budget, cap=room))
+        if draft.purchases or cap.staying.get("nodes") or not room.keeps_room:
+            return draft
+        return self._bought(replace(budget, cap=replace(room, first_node=True)))
 
     def _bought(self, budget: Budget) -> Draft:
         for demand in self._demands:

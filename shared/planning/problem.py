@@ -19,6 +19,15 @@ class PoolState(Value, frozen=True):
     observed: dict[str, Resources] = {}  # the allocatable that real nodes turned out to have, by instance type
 
 
+class CapState(Value, frozen=True):
+    """The cluster-wide cap, and what counts against it already. Each is by the names in `CAPPED`."""
+
+    limits: Resources
+    staying: Resources = {}
+    leaving: Resources = {}  # by nodes that are being deleted
+    largest: Resources = {}  # the most that any one staying node takes
+
+
 class Daemon(Value, frozen=True):
     key: str  # namespace/name of the DaemonSet
     shape: PodShape
@@ -73,6 +82,7 @@ class Problem(Value, frozen=True):
     preference_policy: Literal["Respect", "Ignore"] = "Respect"
     min_values_policy: Literal["Strict", "BestEffort"] = "Strict"
     cautious: bool = False  # count on existing room only as far as kube-scheduler would find it, on a bad day
+    cap: CapState | None = None  # a cautious plan may use the room that others keep under it for a replacement
 
 
 class NewNode(Value, frozen=True):

@@ -5,9 +5,11 @@ from functools import partial
 
 import numpy as np
 
+from shared.model.policy import CAPPED, format_capped
 from shared.model.quantities import format_amount, parse_resources
 from shared.model.selectors import Requirement
 from shared.planning.blueprints import Blueprint, Pool
+from shared.planning.cap import CapRoom
 from shared.planning.columns import Amounts, Columns, Mask
 from shared.planning.demand import ATTACHMENTS, Demand
 from shared.planning.draft import Draft
@@ -76,7 +78,7 @@ def explain(demand: Demand, pool: Pool, draft: Draft) -> Refusal:
 def _sieve(demand: Demand, blueprint: Blueprint, draft: Draft) -> tuple[int, Refusal]:
     """How many rules some offering passed, and the refusal."""
     pool, market = blueprint.pool, blueprint.pool.market
-    columns, headroom = market.columns, draft.budget.headroom[pool.name]
+    columns, headroom, cap = market.columns, draft.budget.headroom[pool.name], draft.budget.cap
     on_sale = market.on_sale.copy()
     for offering, each in columns.reservations.items():
         on_sale[offering] &= draft.budget.slots[each.reservation] > 0
@@ -95,6 +97,7 @@ def _sieve(demand: Demand, blueprint: Blueprint, draft: Draft) -> tuple[int, Ref
         ("resources", blueprint.holding(demand.alone), _none_large_enough),
         ("sold_out", on_sale, _all_sold_out),
         ("limits", market.types_within(headroom)[columns.type_of], partial(_over_limit, headroom)),
+        *([("cap", cap.affordable, partial(_over_cap, cap))] if cap else []),
     )
     left = np.ones(len(columns), np.bool_)
     removed = {}
@@ -112,6 +115,9 @@ def _sieve(demand: Demand, blueprint: Blueprint, draft: Draft) -> tuple[int, Ref
         return len(rules), Refusal("topology", message, pool.name, removed | {"topology": int(left.sum())})
     wanted = ", ".join(f"{count} for {key}" for key, count in pool.min_values.items())
     message = f"the offerings that suit the pod are too few for its minValues ({wanted})"
+    message += (
+        ", counting only those within the cluster's cap" if cap and (pool.offerings & ~cap.affordable).any() else ""
+    )
     return len(rules) + 1, Refusal("min_values", message, pool.name, removed | {"min_values": int(left.sum())})
 
 
@@ -161,6 +167,20 @@ def _over_limit(headroom: Amounts, demand: Demand, blueprint: Blueprint, left: M
         if binds
     )
     return f"any node that suits the pod would exceed its limits ({named})"
+
+
+def _over_cap(cap: CapRoom, demand: Demand, blueprint: Blueprint, left: Mask) -> str:
+    charges = cap.charges[left]
+    over = cap.exceeded_by(charges)
+    binding = np.asarray(over.all(axis=0) if over.all(axis=0).any() else over.any(axis=0))
+    named = ", ".join(
+        f"{name}: {format_capped(name, int(max(spare, 0)))} of {format_capped(name, cap.state.limits[name])} left"
+        for name, spare, binds in zip(CAPPED, cap.left, binding, strict=True)
+        if binds
+    )
+    if (charges <= cap.left).all(axis=1).any():
+        return f"any node that suits the pod would leave no room to replace one under the cluster's cap ({named})"
+    return f"any node that suits the pod would exceed the cluster's cap ({named})"
 
 
 def _culprits(requirements: Term, among: Mask, columns: Columns) -> str:

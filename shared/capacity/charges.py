@@ -1,0 +1,62 @@
+"""What each machine costs, and what it takes from the cluster-wide cap."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cache, cached_property
+
+from shared.events.fleet import Machine
+from shared.model import names
+from shared.model.catalog import Catalog, InstanceType
+from shared.model.policy import CPU, NODES, USD_PER_HOUR
+from shared.model.quantities import Resources, peak, total
+from shared.planning.cap import micro_usd, most_charged
+from shared.planning.columns import columns_of
+from shared.planning.problem import CapState
+
+NO_CATALOG = Catalog(())
+
+
+class Charges:
+    """For one look at the fleet."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+        self._most = cache(lambda requirements: most_charged(requirements, columns_of(catalog)))
+
+    @cached_property
+    def _types(self) -> dict[str, InstanceType]:
+        return {each.name: each for each in self._catalog.types}
+
+    def price(self, member: Machine) -> float | None:
+        """Today's price of its offering, else what it was bought for, else None."""
+        labels, purchase = member.claim.labels, member.history.purchase if member.history else None
+        where = labels.get(names.ZONE), labels.get(names.CAPACITY_TYPE)
+        found = self._types.get(labels.get(names.INSTANCE_TYPE, ""))
+        listed = (
+            each.usd_per_hour for each in (found.offerings if found else ()) if (each.zone, each.capacity_type) == where
+        )
+        return next(listed, purchase.usd_per_hour if purchase else None)
+
+    def of(self, member: Machine) -> Resources:
+        """What is not known yet, or any more, is taken to be the most that its claim allows."""
+        requirements = member.claim.spec.requirements
+        if not member.launched:
+            return self._most(requirements)
+        price = self.price(member)
+        return {
+            NODES: 1,
+            CPU: member.capacity.get(CPU) or self._most(requirements)[CPU],
+            USD_PER_HOUR: self._most(requirements)[USD_PER_HOUR] if price is None else int(micro_usd(price)),
+        }
+
+    def against(self, limits: Resources, machines: Sequence[Machine]) -> CapState:
+        staying = [self.of(each) for each in machines if not each.deleting]
+        return CapState(
+            limits, total(staying), total(self.of(each) for each in machines if each.deleting), peak(staying)
+        )
+
+
+def prices_of(members: Iterable[Machine], catalog: Catalog | None) -> defaultdict[str, float | None]:
+    """By claim."""
+    charges = Charges(catalog or NO_CATALOG)
+    return defaultdict(lambda: None, {each.name: charges.price(each) for each in members})

@@ -1,0 +1,40 @@
+"""What stops voluntary disruption outright, whatever the budgets allow: the brake, and maintenance windows."""
+
+from collections.abc import Callable, Sequence
+from datetime import datetime
+
+from shared.model import names
+from shared.model.karpenter import NodePool
+from shared.model.policy import ClusterPolicy, Window, policy_of
+from shared.model.view import ClusterView
+from shared.model.windows import next_opening, parse_windows
+
+
+def is_paused(pool: NodePool) -> bool:
+    """By its own annotation. A mistyped value errs on the safe side."""
+    return pool.annotations.get(names.PAUSED, "false") != "false"
+
+
+def why_halted(view: ClusterView, pool: NodePool, reason: str, now: datetime) -> str:
+    """Empty if the pool's nodes may go for that reason now."""
+    policy, own_windows = policy_of(view), pool.annotations.get(names.MAINTENANCE_WINDOWS, "[]")
+    if policy.paused:
+        return "voluntary disruption is paused for all pools"
+    if is_paused(pool):
+        return f"voluntary disruption is paused for NodePool {pool.name}"
+    return _why_closed(f"the {ClusterPolicy.KIND}", lambda: policy.maintenance_windows, reason, now) or _why_closed(
+        f"NodePool {pool.name}", lambda: parse_windows(own_windows), reason, now
+    )
+
+
+def _why_closed(owner: str, read_windows: Callable[[], Sequence[Window]], reason: str, now: datetime) -> str:
+    try:
+        opening = next_opening(read_windows(), reason, now)
+    except ValueError as error:
+        return f"the maintenance windows of {owner} cannot be read, so no node may go: {error}"
+    if opening is None:
+        return ""
+    return (
+        f"it is outside the maintenance windows of {owner} for {reason}; "
+        f"the next opens at {opening:%Y-%m-%d %H:%M} {opening.tzinfo}"
+    )

@@ -21,6 +21,9 @@ StateDirOption = Annotated[
     Path | None,
     typer.Option(file_okay=False, help="Keep data, logs and credentials here.", show_default="a temporary folder"),
 ]
+PoolArgument = Annotated[str | None, typer.Argument(help="A NodePool's name.", show_default="all pools")]
+ClusterOption = Annotated[Path | None, typer.Option(exists=True, dir_okay=False, help="Use this cluster.")]
+StackOption = Annotated[Path | None, typer.Option(file_okay=False, help="Use the local stack that runs here.")]
 
 
 @app.command()
@@ -54,6 +57,22 @@ def up(
     from services.cli.up import run_up
 
     raise typer.Exit(run_up(StackOptions(state_dir, kubeconfig, catalog, external_kubelet)))
+
+
+@app.command()
+def pause(pool: PoolArgument = None, kubeconfig: ClusterOption = None, state_dir: StackOption = None) -> None:
+    """Stop removing and replacing nodes by choice. Scale-up goes on."""
+    from services.cli.brake import run_brake
+
+    raise typer.Exit(run_brake(pool, kubeconfig, state_dir, paused=True))
+
+
+@app.command()
+def resume(pool: PoolArgument = None, kubeconfig: ClusterOption = None, state_dir: StackOption = None) -> None:
+    """Undo `joiner pause`."""
+    from services.cli.brake import run_brake
+
+    raise typer.Exit(run_brake(pool, kubeconfig, state_dir, paused=False))
 
 
 @app.command()

@@ -10,6 +10,8 @@ from typing import Any
 
 from services.cli.stack.errors import StackError
 
+SUMMARY_FILE = "stack.json"
+
 
 def write_private(path: Path, text: str) -> Path:
     """Replace a file in one step with one that only its owner can read."""
@@ -25,7 +27,7 @@ class StateDir:
         self.temporary = path is None
         self.path = (path or Path(tempfile.mkdtemp(prefix="joiner-"))).resolve()
         self.kubeconfig = self.path / "kubeconfig"
-        self.summary = self.path / "stack.json"
+        self.summary = self.path / SUMMARY_FILE
         try:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._lock = (self.path / "stack.lock").open("a")

@@ -44,7 +44,7 @@ class DecisionQuery(Paging):
     status: schemas.DecisionStatus | None = None
     nodepool: Name | None = None
     nodeclaim: Name | None = None
-    pod: Name | None = Field(None, description="`namespace/name` of a pod that was given a new node, or refused.")
+    pod: Name | None = Field(None, description="`namespace/name` of a pod that was given a new node, refused or moved.")
     since: Moment | None = None
     until: Moment | None = None
 
@@ -111,7 +111,8 @@ def create_app(token: str, decisions: Decisions, feed: ViewFeed, state: State) -
         )
 
         def describe(pool: NodePool) -> schemas.NodePool:
-            return describe_pool(pool, members[pool.name], standing_of(pool, feed.view, state, utc_now()))
+            now = utc_now()
+            return describe_pool(pool, members[pool.name], standing_of(pool, feed.view, state, now), feed.view, now)
 
         return _page_by_name(matching, query, describe)
 

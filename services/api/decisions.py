@@ -15,6 +15,7 @@ from shared.events import types as ev
 from shared.events.database import Database
 from shared.events.log import PAGE_SIZE, Cursor, EventLog
 
+_MOST_NAMED = 3  # nodes in a summary
 _LISTS = ("nodepools", "nodeclaims", "pods")
 _DECISIONS = sa.table(
     "decisions",
@@ -88,8 +89,8 @@ class Decisions:
             case ev.ProvisioningDecided(provenance=provenance) as decided:
                 fields |= {"nodes": decided.nodes, "unschedulable": decided.unschedulable}
                 fields |= {"solve_seconds": decided.solve_seconds, "floor_usd_per_hour": decided.floor_usd_per_hour}
-            case ev.RemovalDecided(provenance=provenance, targets=targets):
-                fields["removed"] = targets
+            case ev.RemovalDecided(provenance=provenance) as removal:
+                fields |= {"reason": removal.reason, "removed": removal.targets, "nodes": removal.replacements}
             case _:
                 return None
         return schemas.Decision.model_validate(fields | {"planner": provenance.planner, "inputs": provenance.inputs})
@@ -125,21 +126,30 @@ def _row(recorded: ev.Recorded) -> dict[str, Any] | None:
                 "nodeclaims": [node.claim for node in nodes],
                 "pods": placed + refused,
             }
-        case ev.RemovalDecided(decision=decision, reason=reason, message=message, targets=targets):
-            prices = [target.usd_per_hour for target in targets]
-            fields = {
-                "kind": "remove",
-                "status": "pending",
-                "summary": f"Remove {', '.join(target.node for target in targets)} ({reason}): {message}.",
-                "usd_per_hour": None if None in prices else -sum(filter(None, prices)),
-                "nodepools": sorted({target.nodepool for target in targets}),
-                "nodeclaims": [target.claim for target in targets],
-                "pods": [],
-            }
+        case ev.RemovalDecided(decision=decision) as removal:
+            fields = _removal_fields(removal)
         case _:
             return None
     position = recorded.position
     return {"id": decision, "position": position, "status_position": position, "at": recorded.at, **fields}
+
+
+def _removal_fields(decided: ev.RemovalDecided) -> dict[str, Any]:
+    old, new = decided.targets, decided.replacements
+    prices, moved = [each.usd_per_hour for each in old], [pod for each in old for pod in each.pods]
+    change = sum(each.purchase.usd_per_hour for each in new) - sum(filter(None, prices))
+    nodes = ", ".join(each.node for each in old) if len(old) <= _MOST_NAMED else _count(len(old), "node")
+    action = f"Replace {nodes} with {_count(len(new), 'node')}" if new else f"Remove {nodes}"
+    moving = f", moving {_count(len(moved), 'pod')}" if moved else ""
+    return {
+        "kind": "remove",
+        "status": "pending",
+        "summary": f"{action}{moving} ({decided.reason}): {decided.message}.",
+        "usd_per_hour": None if None in prices else round(change, 6),
+        "nodepools": sorted({each.nodepool for each in old} | {each.nodepool for each in new}),
+        "nodeclaims": [each.claim for each in old] + [each.claim for each in new],
+        "pods": moved,
+    }
 
 
 def _logged(recorded: ev.Recorded) -> schemas.LoggedEvent:

@@ -1,12 +1,19 @@
 """Claims and pools as they are now: the view, joined with what the log knows."""
 
+from datetime import datetime
+from typing import get_args
+
 from services.api import schemas
 from shared.events.fleet import Machine, usage
 from shared.events.setbacks import Standing
+from shared.events.types import RemovalReason
 from shared.model import conditions, names
+from shared.model.halts import is_paused, why_halted
 from shared.model.karpenter import NodePool
 from shared.model.meta import Status
+from shared.model.policy import policy_of
 from shared.model.quantities import format_resources
+from shared.model.view import ClusterView
 
 
 def phase_of(machine: Machine) -> schemas.ClaimPhase:
@@ -41,7 +48,9 @@ def describe_claim(machine: Machine) -> schemas.NodeClaim:
     )
 
 
-def describe_pool(pool: NodePool, members: list[Machine], standing: Standing) -> schemas.NodePool:
+def describe_pool(
+    pool: NodePool, members: list[Machine], standing: Standing, view: ClusterView, now: datetime
+) -> schemas.NodePool:
     used = usage(members)
     prices = [each.history.purchase.usd_per_hour for each in members if each.history and each.history.purchase]
     return schemas.NodePool(
@@ -54,6 +63,8 @@ def describe_pool(pool: NodePool, members: list[Machine], standing: Standing) ->
         limits={name: str(amount) for name, amount in pool.spec.limits.items()},
         trouble=standing.trouble or None,
         backoff_until=standing.backoff_until,
+        paused=is_paused(pool) or policy_of(view).paused,
+        halted={reason: why for reason in get_args(RemovalReason) if (why := why_halted(view, pool, reason, now))},
         conditions=_conditions(pool.status),
     )
 

@@ -14,6 +14,7 @@ from shared.events.fold import Fold
 from shared.events.log import EventLog
 from shared.model.cluster import Node
 from shared.model.karpenter import KWOKNodeClass, NodeClaim, NodePool
+from shared.model.policy import ClusterPolicy
 from shared.runtime.service import FRESH_VIEW, Process, StartupError, run_service
 from shared.runtime.settings import Port, Settings
 
@@ -33,7 +34,7 @@ class _Server(uvicorn.Server):
 async def start(process: Process[ApiSettings]) -> None:
     settings, log = process.settings, EventLog(process.database)
     feed, fold, decisions = (
-        process.follow_view([NodePool, KWOKNodeClass, NodeClaim, Node]),
+        process.follow_view([NodePool, KWOKNodeClass, NodeClaim, ClusterPolicy, Node]),
         Fold(log),
         Decisions(process.database, log),
     )

@@ -5,6 +5,8 @@ from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from shared.events.types import RemovalReason
+
 T = TypeVar("T")
 DecisionKind = Literal["provision", "remove"]
 DecisionStatus = Literal["committed", "pending", "started", "completed", "called_off"]
@@ -32,7 +34,7 @@ class DecisionSummary(Schema):
         description="Provisioning is `committed` at once. A removal goes through the others."
     )
     summary: str
-    usd_per_hour: float | None = Field(description="The expected change in cost. Null if a price is not known.")
+    usd_per_hour: float | None = Field(description="The expected net change in cost. Null if a price is not known.")
     nodepools: list[str]
     nodeclaims: list[str]
 
@@ -69,6 +71,7 @@ class RemovedNode(Schema):
     node: str
     nodepool: str
     usd_per_hour: float | None
+    pods: list[str] = Field(description="Those that had to move.")
 
 
 class LoggedEvent(Schema):
@@ -81,7 +84,8 @@ class LoggedEvent(Schema):
 class Decision(DecisionSummary):
     planner: str = Field(description="The version of the code that decided.")
     inputs: dict[str, str] = Field(description="What it decided from, by content hash.")
-    nodes: list[ChosenNode] = []
+    reason: RemovalReason | None = Field(None, description="Why nodes are removed.")
+    nodes: list[ChosenNode] = Field([], description="The nodes to launch. In a removal, these are the replacements.")
     unschedulable: list[Unschedulable] = []
     removed: list[RemovedNode] = []
     solve_seconds: float | None = None
@@ -126,4 +130,8 @@ class NodePool(Schema):
     limits: dict[str, str]
     trouble: str | None = Field(description="What went wrong lately. While it is set, other pools are tried first.")
     backoff_until: datetime | None = Field(description="Its nodes keep timing out, so it launches none until then.")
+    paused: bool = Field(description="By `joiner pause`, for this pool or for all.")
+    halted: dict[str, str] = Field(
+        description="The reasons for disruption that a pause or a window stops now, and why."
+    )
     conditions: list[Condition]

@@ -2,11 +2,12 @@
 
 from datetime import UTC, datetime
 
-from services.disruption.outdated import DriftCheck, expiry_of, retires_at
+from services.disruption.outdated import DriftCheck, expiry_of, nodes_that_shut_out, retires_at
 from services.disruption.pod_activity import PodActivity
 from shared.capacity.market import MarketReader
 from shared.events.fleet import machine
 from shared.model import conditions
+from shared.model.cluster import Node
 from shared.model.karpenter import NodeClaim, NodePool
 from shared.model.meta import Json, timestamp
 from shared.model.pods import PodRecord
@@ -43,8 +44,10 @@ class ClaimStatus:
 
     def _on_pod(self, old: PodRecord | None, new: PodRecord | None) -> None:
         """A DaemonSet's pod that finds no room, or finds it after all."""
-        if len({bool(pod and pod.daemon and pod.unschedulable) for pod in (old, new)}) == 2:
-            self._queue.add("", after=_WRITE_DELAY_SECONDS)
+        view = self._context.view
+        for name in sorted(nodes_that_shut_out(old) ^ nodes_that_shut_out(new)):
+            if (node := view.get(Node, name)) and (claim := view.claim_of(node)):
+                self._soon(claim)
 
     def _drift_check(self) -> DriftCheck:
         """One serves a burst of claims."""
@@ -55,23 +58,22 @@ class ClaimStatus:
 
     async def _write(self, name: str) -> float | None:
         context = self._context
-        for claim in () if name else context.view.all(NodeClaim):
-            self._queue.add(claim.name)
         member = machine(context.view, context.state, name)
-        pool = context.view.get(NodePool, member.claim.pool_name) if member else None
-        if not (member and pool and member.launched) or member.deleting:
+        if not (member and member.launched):
             return None
         if not context.feed.is_fresh():
             return _WRITE_DELAY_SECONDS
         claim, now = member.claim, context.now()
-        due, last_event = self._activity.consolidatable_at(member, pool), self._activity.last_event(claim)
-        empty = claim.initialized and self._activity.is_empty(claim)
-        found = {
-            conditions.EMPTY: conditions.true(conditions.EMPTY) if empty else None,
-            conditions.CONSOLIDATABLE: conditions.true(conditions.CONSOLIDATABLE) if due and due <= now else None,
-            conditions.DRIFTED: self._drift_check().of(member, pool),
-            conditions.EXPIRED: expiry_of(claim, now),
-        }
+        found = {conditions.EXPIRED: expiry_of(claim, now)}  # the one that also tells why a deleted claim is going
+        due = last_event = None
+        if not member.deleting and (pool := context.view.get(NodePool, claim.pool_name)):
+            due, last_event = self._activity.consolidatable_at(member, pool), self._activity.last_event(claim)
+            empty = claim.initialized and self._activity.is_empty(claim)
+            found |= {
+                conditions.EMPTY: conditions.true(conditions.EMPTY) if empty else None,
+                conditions.CONSOLIDATABLE: conditions.true(conditions.CONSOLIDATABLE) if due and due <= now else None,
+                conditions.DRIFTED: self._drift_check().of(member, pool),
+            }
 
         def change(live: NodeClaim) -> Json:
             cleared = [name for name, condition in found.items() if condition is None]
@@ -83,5 +85,5 @@ class ClaimStatus:
             return fields
 
         await context.effects.edit_status(claim, change)
-        ahead = (context.seconds_until(each) for each in (due, retires_at(claim)) if each and each > now)
-        return min([_RECHECK_SECONDS, *ahead])
+        moments = filter(None, (due, retires_at(claim), claim.expires_at))
+        return min([_RECHECK_SECONDS, *(context.seconds_until(each) for each in moments if each > now)])

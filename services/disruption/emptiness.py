@@ -7,13 +7,15 @@ from datetime import datetime
 
 import structlog
 
-from services.disruption.survey import Survey, prices_of
+from services.disruption.survey import Survey
+from shared.capacity.charges import prices_of
 from shared.events import types as ev
 from shared.events.admission import Input, Proposal
 from shared.model.cluster import Node, PodDisruptionBudget
 from shared.model.karpenter import NodeClaim, NodePool
 from shared.model.meta import Value
 from shared.model.pods import PodRecord
+from shared.model.policy import ClusterPolicy
 from shared.runtime.context import Context
 from shared.runtime.work_queue import periodic
 
@@ -50,7 +52,7 @@ class Emptiness:
     async def run(self) -> None:
         view = self._context.view
         view.on_change(PodRecord, self._on_pod)
-        for kind in (NodeClaim, NodePool, Node, PodDisruptionBudget):
+        for kind in (NodeClaim, NodePool, ClusterPolicy, Node, PodDisruptionBudget):
             view.observe(kind, self._soon)
         await self._queue.run()
 
@@ -83,6 +85,7 @@ class Emptiness:
         ]
         if events and (rejection := await context.gate.commit(Proposal(events, survey.position, [stored]))):
             logger.info("the gate refused a removal", code=rejection.code, why=rejection.message)
+        survey.end_turn("Empty", budgets)
         return _DEBOUNCE_SECONDS
 
 

@@ -9,7 +9,10 @@ from services.disruption.pod_activity import PodActivity
 from services.disruption.reviews import Prospect, eviction_cost
 from services.disruption.rolls import Rolls
 from services.disruption.settings import calm_of, consolidate_after
-from services.disruption.survey import Survey, prices_of
+from services.disruption.survey import Survey
+from services.disruption.turns import Rota
+from shared.capacity.charges import prices_of
+from shared.capacity.pools import is_unchecked
 from shared.events import types as ev
 from shared.events.fleet import Machine
 from shared.model.catalog import Catalog
@@ -20,6 +23,7 @@ from shared.planning.moves.replacing import replace_outdated
 from shared.planning.moves.review import Review, Verdict
 
 _NEARLY_DUE = timedelta(seconds=10)  # a scale-in reaches its nodes a little apart, and they should be planned together
+_FEW_STARTING = 0.05  # a large pool may never be without a starting node
 
 
 @dataclass
@@ -43,13 +47,17 @@ class Findings:
         activity: PodActivity,
         rolls: Rolls,
         leaving: Collection[str],
+        stuck: Rota,
     ) -> None:
-        self._survey, self._view, self._activity, self._rolls, self._leaving = survey, view, activity, rolls, leaving
+        """`leaving` nodes are to go for a saving. `stuck` has the outdated ones whose pods found no place."""
+        self._survey, self._view, self._activity, self._rolls = survey, view, activity, rolls
+        self._leaving, self._stuck = leaving, stuck
         self._drift_check = DriftCheck(view, catalog, survey.now)
         self._prices = prices_of((each for members in survey.members.values() for each in members), catalog)
         self.drift, self.expiry = Method("Drifted", replace_outdated), Method("Expired", replace_outdated)
         self.consolidation = Method("Underutilized", consolidate)
-        self.outdated: set[str] = set()  # nodes that will be replaced
+        self.outdated: set[str] = set()  # nodes that should be replaced
+        self.doomed: set[str] = set()  # those of them that soon will be
         self.idle: set[str] = set()  # nodes that will be removed as empty
         self.stoppages: dict[str, tuple[str, str] | None] = {}  # by pool, where there is a roll
         for pool in survey.pools:
@@ -87,11 +95,20 @@ class Findings:
         self._offer(self.expiry, pool, [each for *_, each in sorted(expiring)], len(expiring))
 
     def _offer(self, method: Method, pool: NodePool, members: list[Machine], most: int) -> None:
-        free = [each for each in members if not self._survey.blocker(each, method.reason)]
-        self.outdated.update(each.claim.status.node_name for each in free)
-        if free and most and (allowed := min(most, self._survey.allowance(pool, method.reason))):
+        survey, free = self._survey, []
+        is_open = bool(members) and survey.is_open(pool, method.reason)
+        for each in members:
+            prospect, blocker = Prospect(each, self._prices[each.name] or 0), survey.blocker(each, method.reason)
+            if not blocker:
+                free.append(prospect)
+            if not (blocker and blocker.by_user and not blocker.brief):
+                self.outdated.add(prospect.node)
+                if is_open and not self._stuck.tried_lately(prospect.node, survey.now):
+                    self.doomed.add(prospect.node)
+        # Until an edit has been checked the pool launches nothing, so every node would seem stuck.
+        if free and most and not is_unchecked(pool) and (allowed := min(most, survey.allowance(pool, method.reason))):
             method.budgets[pool.name] = allowed
-            method.prospects += (Prospect(each, self._prices[each.name] or 0) for each in free)
+            method.prospects += sorted(free, key=lambda each: self._stuck.place_of(each.node))
 
     def _find_waste(self, pool: NodePool, staying: list[Machine]) -> None:
         if consolidate_after(pool) is None:
@@ -101,16 +118,17 @@ class Findings:
             node, price = each.claim.status.node_name, self._prices[each.name]
             if self._activity.is_empty(each.claim):
                 self.idle.add(node)
-            elif price and node not in self.outdated and pool.spec.disruption.consolidation_policy != "WhenEmpty":
+            elif price and node not in self.doomed and pool.spec.disruption.consolidation_policy != "WhenEmpty":
                 blocker = survey.blocker(each, "Underutilized")
                 if not blocker or blocker.brief or (blocker.until and blocker.until < survey.now + _NEARLY_DUE):
                     prospects.append(Prospect(each, price, due=not blocker, leaving=node in self._leaving))
         # While nodes are starting, what looks like waste may be room that pods are about to take.
-        starting = any(
+        starting = sum(
             not (each.claim.initialized or each.going or each.doubtful) for each in survey.members[pool.name]
         )
-        allowed = survey.allowance(pool, "Underutilized") if any(each.due for each in prospects) and not starting else 0
-        if prospects:
+        settled = starting <= _FEW_STARTING * len(staying)
+        allowed = survey.allowance(pool, "Underutilized") if any(each.due for each in prospects) and settled else 0
+        if prospects and survey.is_open(pool, "Underutilized"):
             cost = sum(self._prices[each.name] or 0 for each in staying)
             evictions = sum(eviction_cost(self._view.pods_on(each.claim.status.node_name)) for each in staying)
             self.consolidation.usd_per_eviction[pool.name] = calm_of(pool).min_saving * cost / evictions

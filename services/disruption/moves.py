@@ -61,7 +61,7 @@ class Moves:
         self._context, self._settings, self._take_survey = context, settings, take_survey
         self._activity, self._rolls, self._market, self._marks = activity, rolls, market, marks
         self._snapshots = Snapshots(context.view, context.state, settings, count_removals=True)
-        self._queue = periodic("moves", self._pass)
+        self._queue = periodic("moves", self.one_pass)
         self._rest_until = context.now()
         self._leaving: set[str] = set()  # for savings
         self._tried_alone, self._stuck = Rota(context.view), Rota(context.view)
@@ -75,7 +75,7 @@ class Moves:
     def _soon(self, *_: object) -> None:
         self._queue.add(after=_DEBOUNCE_SECONDS)
 
-    async def _pass(self) -> float:
+    async def one_pass(self) -> float:
         context, started = self._context, self._context.now()
         if started < self._rest_until:
             return context.seconds_until(self._rest_until)
@@ -170,7 +170,9 @@ class Moves:
 
         events = [event for move in verdict.moves for event in events_for(move)]
         # Claims planned during the search cannot be for these pods. Minding them, a busy cluster would see no move.
-        proposal = Proposal(events, self._context.state.position, [stored, market.catalog_input], Charges(market.catalog).of)
+        proposal = Proposal(
+            events, self._context.state.position, [stored, market.catalog_input], Charges(market.catalog).of
+        )
         if rejection := await self._context.gate.commit(proposal):
             logger.info("the gate refused a move", code=rejection.code, why=rejection.message)
             survey.look_again_at(self._context.now() + _AFTER_A_REFUSAL)

@@ -26,11 +26,8 @@ class DriftCheck:
         self._types = {each.name: each for each in catalog.types} if catalog else {}
         self._shut_out: defaultdict[str, list[PodRecord]] = defaultdict(list)  # daemon pods, by the node they are for
         for pod in view.unbound_pods():
-            if pod.daemon and pod.active and pod.unschedulable and not pod.nominated_node_name:
-                required = pod.shape.affinity.node_affinity.required
-                for term in required.node_selector_terms if required else ():
-                    for name in (name for field in term.match_fields for name in field.values):
-                        self._shut_out[name].append(pod)
+            for name in nodes_that_shut_out(pod):
+                self._shut_out[name].append(pod)
 
     def of(self, member: Machine, pool: NodePool) -> Condition | None:
         claim = member.claim
@@ -73,6 +70,15 @@ class DriftCheck:
         )
 
 
+def nodes_that_shut_out(pod: PodRecord | None) -> set[str]:
+    """The node that a DaemonSet's pod is meant for, if kube-scheduler has found no place for it there."""
+    if not (pod and pod.daemon and pod.active and pod.unschedulable) or pod.nominated_node_name:
+        return set()
+    required = pod.shape.affinity.node_affinity.required
+    terms = required.node_selector_terms if required else ()
+    return {name for term in terms for field in term.match_fields for name in field.values}
+
+
 def _drifted(reason: str, message: str) -> Condition:
     return conditions.true(conditions.DRIFTED, reason, message)
 
@@ -96,6 +102,5 @@ def retires_at(claim: NodeClaim) -> datetime | None:
 def expiry_of(claim: NodeClaim, now: datetime) -> Condition | None:
     if (start := retires_at(claim)) is None or now < start:
         return None
-    return conditions.true(
-        conditions.EXPIRED, "ExpiresSoon", f"its expireAfter of {claim.spec.expire_after} is nearly up"
-    )
+    reason, state = ("Expired", "up") if claim.expires_at and now >= claim.expires_at else ("ExpiresSoon", "nearly up")
+    return conditions.true(conditions.EXPIRED, reason, f"its expireAfter of {claim.spec.expire_after} is {state}")

@@ -19,7 +19,9 @@ from shared.events import types as ev
 from shared.events.fleet import Machine, budget_left, by_pool, fleet, machine
 from shared.events.state import Removal
 from shared.model.cluster import Node
+from shared.model.halts import why_halted
 from shared.model.karpenter import NodeClaim, NodePool
+from shared.model.policy import ClusterPolicy
 from shared.runtime.context import Context
 from shared.runtime.cordon import settled_at
 from shared.runtime.kube_events import Notice
@@ -45,16 +47,23 @@ class Removals:
         self._rolls, self._market = rolls, market
         self._queue = WorkQueue("removals", self._advance, workers=64)
         self._starting = asyncio.Lock()
-        self._since: dict[
-            str, datetime
-        ] = {}  # by decision: since when a PDB has blocked it, or its pods have been well
+        self._since: dict[str, datetime] = {}  # by decision: since when a PDB has blocked it, or its pods are well
 
     async def run(self) -> None:
         self._context.fold.on_event(self._on_event)
         self._context.view.on_change(NodeClaim, self._on_claim)
+        self._context.view.on_change(ClusterPolicy, self._wake_all)
+        self._context.view.on_change(NodePool, self._on_pool)
+        self._wake_all()
+        await self._queue.run()
+
+    def _wake_all(self, *_: object) -> None:
         for decision in self._context.state.removals:
             self._queue.add(decision)
-        await self._queue.run()
+
+    def _on_pool(self, old: NodePool | None, new: NodePool | None) -> None:
+        if old and new and old.annotations != new.annotations:  # it may have been paused
+            self._wake_all()
 
     def _on_event(self, event: ev.Event) -> None:
         if isinstance(event, ev.RemovalDecided):
@@ -79,6 +88,10 @@ class Removals:
             return _WATCH_SECONDS if present else await self._wind_up(removal)
         if any(each.node is None for each in standing):
             return await self._call_off(removal, "a Node is gone")
+        if halt := self._halt(removal, standing):
+            return await self._call_off(removal, halt)
+        if removal.decided.reason == "Drifted" and (cured := self._no_longer_drifted(standing)):
+            return await self._call_off(removal, f"NodeClaim {cured.name} is no longer drifted")
         if not context.fold.log.reachable:  # nothing can be launched either, so let pods use the nodes meanwhile
             for each in standing:
                 await unmark(context, each.claim, each.node)
@@ -107,6 +120,14 @@ class Removals:
                 same = node if node and node.provider_id == claim.provider_id else None
                 found.append(Machine(claim, context.state.claims.get(claim.name), same, in_removal=True))
         return found
+
+    def _halt(self, removal: Removal, standing: Sequence[Machine]) -> str:
+        """The brake or the end of a window stops a removal until it has deleted a claim."""
+        view, decided = self._context.view, removal.decided
+        if removal.started_at and len(standing) < len(decided.targets):
+            return ""
+        pools = filter(None, (view.get(NodePool, each.nodepool) for each in decided.targets))
+        return next(filter(None, (why_halted(view, pool, decided.reason, self._context.now()) for pool in pools)), "")
 
     def _is_usable(self, claim_name: str) -> bool:
         member = machine(self._context.view, self._context.state, claim_name)
@@ -140,7 +161,9 @@ class Removals:
                 deletions = (ev.ClaimDeleting(each.name, *why) for each in targets)
                 await context.gate.record(ev.RemovalStarted(decided.decision), *deletions)
         if not within_budget:
-            return await self._call_off(removal, "the NodePool's budget no longer allows it")
+            return await self._call_off(
+                removal, self._halt(removal, targets) or "the NodePool's budget no longer allows it"
+            )
 
         for each in targets:
             await context.effects.delete(each.claim)
@@ -154,17 +177,18 @@ class Removals:
         return _WATCH_SECONDS
 
     async def _blocker(self, removal: Removal, targets: Sequence[Machine]) -> Blocker | None:
-        context, reason, found = self._context, removal.decided.reason, []
+        context, reason = self._context, removal.decided.reason
         pods = {each.name: await context.kube.pods_on(each.claim.status.node_name) for each in targets}
         blockers = Blockers(context.view, context.state, self._activity, context.now(), self._settings.surge)
-        market = self._market.latest
-        drift = DriftCheck(context.view, market.catalog if market else None, context.now())
-        for each in targets:
-            pool = context.view.get(NodePool, each.claim.pool_name)
-            if reason == "Drifted" and pool and not drift.of(each, pool):
-                return Blocker(f"NodeClaim {each.name} is no longer drifted")
-            found.append(blockers.of(each, reason, pods[each.name]))
+        found = (blockers.of(each, reason, pods[each.name]) for each in targets)
         return min(filter(None, found), key=lambda each: each.brief, default=None)
+
+    def _no_longer_drifted(self, targets: Sequence[Machine]) -> Machine | None:
+        """Nothing can be told before the catalog has been read, as just after a restart."""
+        view, market = self._context.view, self._market.latest
+        drift = DriftCheck(view, market.catalog, self._context.now()) if market else None
+        pools = ((each, view.get(NodePool, each.claim.pool_name)) for each in targets)
+        return next((each for each, pool in pools if drift and pool and not drift.of(each, pool)), None)
 
     def _within_budget(self, removal: Removal, targets: Sequence[Machine]) -> bool:
         """The budget may have shrunk since the gate admitted this. Removals that have not started give way."""
@@ -200,26 +224,32 @@ class Removals:
         targets = await self._live_targets(removal)  # what we hold may be older than our own marks
         for each in targets:
             await unmark(context, each.claim, each.node)
-        for chosen in (
-            decided.replacements if sum(not each.claim.deleting for each in targets) == len(decided.targets) else ()
-        ):
-            claim = await context.kube.get(NodeClaim, chosen.claim)
-            if claim and not claim.deleting and not claim.initialized and self._activity.is_empty(claim):
-                await context.delete_claim(claim, "rolled_back", f"decision {decided.decision} was called off: {why}")
-        if failed:
-            generations = {each.claim: each.pool_generation for each in decided.targets}
-            await context.gate.record(
-                *(
-                    ev.RemovalFailed(each.name, decided.reason, why, strikes_of(each) + 1, generations[each.name])
-                    for each in targets
-                )
-            )
+        if sum(not each.claim.deleting for each in targets) == len(decided.targets):  # else pods are on their way
+            for chosen in decided.replacements:
+                await self._drop(chosen.claim, f"decision {decided.decision} was called off: {why}")
+        generations = {each.claim: each.pool_generation for each in decided.targets}
+        strikes = [
+            ev.RemovalFailed(each.name, decided.reason, why, strikes_of(each) + 1, generations[each.name])
+            for each in targets
+            if failed
+        ]
         logger.info("called off a removal", decision=decided.decision, why=why)
-        await self._end(removal, "called_off", why)
+        await self._end(removal, "called_off", why, strikes)
         return None
 
-    async def _end(self, removal: Removal, outcome: ev.RemovalOutcome, why: str = "") -> None:
-        await self._context.gate.record(ev.RemovalEnded(removal.decided.decision, outcome, why))
+    async def _drop(self, replacement: str, why: str) -> None:
+        """One that is in service is left to emptiness. One that is created after all is deleted as a late write."""
+        context = self._context
+        claim, history = await context.kube.get(NodeClaim, replacement), context.state.claims.get(replacement)
+        if claim and not (claim.deleting or claim.initialized) and self._activity.is_empty(claim):
+            await context.delete_claim(claim, "rolled_back", why)
+        elif not claim and history and not history.uid:
+            await context.gate.record(ev.ClaimClosed(replacement, "never_created"))
+
+    async def _end(
+        self, removal: Removal, outcome: ev.RemovalOutcome, why: str = "", strikes: Sequence[ev.Event] = ()
+    ) -> None:
+        await self._context.gate.record(*strikes, ev.RemovalEnded(removal.decided.decision, outcome, why))
         self._since.pop(removal.decided.decision, None)
         self._rolls.note_end(removal.decided, went_well=outcome == "completed")
 

@@ -33,9 +33,10 @@ class Rolls:
         return 0 if self._open_waves(pool) else self._widths.get((pool.name, pool.metadata.generation), 1)
 
     def note_end(self, decided: ev.RemovalDecided, *, went_well: bool) -> None:
+        """A node that moved no pods has proved nothing."""
         for target in decided.targets if decided.reason == "Drifted" else ():
             key = target.nodepool, target.pool_generation
-            self._widths[key] = self._widths.get(key, 1) + 1 if went_well else 1
+            self._widths[key] = self._widths.get(key, 1) + bool(target.pods) if went_well else 1
 
     def forget(self, pool: NodePool) -> None:
         self._widths = {key: width for key, width in self._widths.items() if key[0] != pool.name}

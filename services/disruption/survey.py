@@ -1,7 +1,6 @@
 """One look at the fleet: which nodes could go for which reason, and what budgets allow."""
 
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Mapping
 from datetime import datetime, timedelta
 
 from services.disruption.blockers import Blocker, Blockers
@@ -9,9 +8,8 @@ from services.disruption.pod_activity import PodActivity
 from services.disruption.turns import Turns
 from shared.events import types as ev
 from shared.events.fleet import Machine, budget_left, by_pool, fleet
-from shared.model import names
 from shared.model.budgets import budget_errors
-from shared.model.catalog import Catalog
+from shared.model.halts import why_halted
 from shared.model.karpenter import NodePool
 from shared.runtime.context import Context
 from shared.runtime.kube_events import Notice
@@ -49,37 +47,33 @@ class Survey:
     def look_again_at(self, moment: datetime) -> None:
         self.next_look = min(self.next_look, moment) if moment > self.now else self.next_look
 
-    def allowance(self, pool: NodePool, reason: ev.RemovalReason) -> int:
-        """How many of the pool's nodes may go now. Ask only if there is one to remove."""
-        view, members = self._context.view, self.members[pool.name]
-        budget = budget_left(view, pool, members, reason, self.now)
+    def is_open(self, pool: NodePool, reason: ev.RemovalReason) -> bool:
+        """Whether any node may go for this reason, once those that are going have gone."""
+        members = self.members[pool.name]
         at_rest = [each for each in members if not each.going]
-        ever = budget > 0 or budget_left(view, pool, at_rest, reason, self.now) > 0
-        if not ever and len(at_rest) == len(members):
+        return any(budget_left(self._context.view, pool, each, reason, self.now) for each in (members, at_rest))
+
+    def allowance(self, pool: NodePool, reason: ev.RemovalReason) -> int:
+        """How many of the pool's nodes may go now. Ask only if there is one to remove, and then call `end_turn`."""
+        members, ever = self.members[pool.name], self.is_open(pool, reason)
+        budget = budget_left(self._context.view, pool, members, reason, self.now)
+        if halt := why_halted(self._context.view, pool, reason, self.now):
+            self._context.effects.notify(pool, Notice("DisruptionBlocked", halt, cause=halt))
+        elif not (ever or any(each.going for each in members)):
             why = (
                 "; ".join(budget_errors(pool.spec.disruption.budgets)) or f"its budgets let no node go as {reason} now"
             )
             self._context.effects.notify(pool, Notice("DisruptionBlocked", why, cause=reason))
         if not (share := self._turns.share(pool.name, reason, budget, self.now, may_wait=ever)):
-            self.look_again_at(self.now + timedelta(seconds=10))
+            self.look_again_at(self.now + timedelta(seconds=1 if budget else 10))
         return share
+
+    def end_turn(self, reason: ev.RemovalReason, allowances: Mapping[str, int]) -> None:
+        for pool in filter(allowances.get, allowances):
+            self._turns.end(pool, reason)
 
     def target(self, member: Machine, price: float | None) -> ev.Target:
         claim, pool = member.claim, self._context.view.get(NodePool, member.claim.pool_name)
         generation = pool.metadata.generation if pool else 0
-        return ev.Target(claim.name, claim.uid, claim.status.node_name, claim.pool_name, price, generation)
-
-
-def prices_of(members: Iterable[Machine], catalog: Catalog | None) -> defaultdict[str, float | None]:
-    """By claim: today's price of its offering, else what it was bought for, else None."""
-    types = {each.name: each for each in catalog.types} if catalog else {}
-    prices: defaultdict[str, float | None] = defaultdict(lambda: None)
-    for member in members:
-        labels, purchase = member.claim.labels, member.history.purchase if member.history else None
-        where = labels.get(names.ZONE), labels.get(names.CAPACITY_TYPE)
-        found = types.get(labels.get(names.INSTANCE_TYPE, ""))
-        listed = (
-            each.usd_per_hour for each in (found.offerings if found else ()) if (each.zone, each.capacity_type) == where
-        )
-        prices[member.name] = next(listed, purchase.usd_per_hour if purchase else None)
-    return prices
+        pods = sorted(pod.key for pod in self._context.view.pods_on(claim.status.node_name) if pod.reschedulable)
+        return ev.Target(claim.name, claim.uid, claim.status.node_name, claim.pool_name, price, generation, tuple(pods))

@@ -6,7 +6,7 @@ never moved onto a node that is next in line, and each is moved once.
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 
 import numpy as np
@@ -38,14 +38,16 @@ def consolidate(review: Review, catalog: Catalog) -> Verdict:
         if not members or not review.budgets.get(pool):
             leaving += (each.node for each in members if each.leaving)
             continue
-        search = _PoolSearch(ground, members, spared=leaving)
-        whole = search.all_that_should_go()
-        first = search.first_part(whole)
-        if first.targets or not all(each.due for each in whole.targets):
-            going = {each.node for each in first.targets}
-            leaving += (each.node for each in whole.targets if each.node not in going)
-        ground.accept(first)
-        moves += first.moves()
+        in_later_pools = (each.node for each in review.candidates if each.leaving and each.nodepool > pool)
+        search = _PoolSearch(ground, members, spared=[*leaving, *in_later_pools])
+        for whole in search.sets_that_should_go():
+            first = search.first_part(whole)
+            if first.targets or not all(each.due for each in whole.targets):
+                going = {each.node for each in first.targets}
+                leaving += (each.node for each in whole.targets if each.node not in going)
+                ground.accept(first)
+                moves += first.moves()
+                break
     return Verdict(
         tuple(moves), tuple(leaving), {node: why for node, why in ground.kept.items() if node not in leaving}
     )
@@ -65,8 +67,8 @@ class _PoolSearch:
         )
         self._ranked, self._waste = [members[each] for each in order.tolist()], waste[order]
 
-    def all_that_should_go(self) -> Trial:
-        """The best run from the top of the ranking or, if none gains, one of the nodes whose turn it is."""
+    def sets_that_should_go(self) -> Iterator[Trial]:
+        """The best run from the top of the ranking and then, in case it comes to nothing, nodes whose turn it is."""
         prices = np.cumsum([each.usd_per_hour for each in self._ranked])
         spare = float(np.maximum(self._waste, 0).sum())
         longest = min(len(self._ranked), _HORIZON * self._budget)
@@ -78,11 +80,11 @@ class _PoolSearch:
         if spare > self._usd_per_eviction * min(each.eviction_cost for each in self._ranked):
             guess = min(longest, max(1, int(np.searchsorted(prices, spare))))
             if self._gain(best := first(_climb(lambda count: self._gain(first(count)), guess, longest))) > 0:
-                return best
+                yield best
         singles = (
             self._attempt([each], self._spared) for each in self._ranked if each.node in self._ground.review.look_at
         )
-        return next((trial for trial in singles if self._gain(trial) > 0), _NOTHING)
+        yield from (trial for trial in singles if self._gain(trial) > 0)
 
     def first_part(self, whole: Trial) -> Trial:
         """As many of those nodes as the budget allows. It has to pay by itself: the rest may never follow."""

@@ -54,7 +54,7 @@ def review_of(
             instance_type=each.member.claim.labels.get(names.INSTANCE_TYPE, ""),
             capacity_type=each.member.claim.labels.get(names.CAPACITY_TYPE, ""),
             usd_per_hour=each.usd_per_hour,
-            pods={kind: tuple(keys) for kind, keys in on_node[each.node].items()},
+            pods={str(kind): tuple(keys) for kind, keys in on_node[each.node].items()},
             eviction_cost=eviction_cost(view.pods_on(each.node)),
             due=each.due,
             leaving=each.leaving,

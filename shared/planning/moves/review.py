@@ -15,7 +15,7 @@ class Candidate(Value, frozen=True):
     instance_type: str
     capacity_type: str
     usd_per_hour: float
-    pods: dict[int, tuple[str, ...]]  # those that would move, by their place in `Review.kinds`
+    pods: dict[str, tuple[str, ...]]  # those that would move, by their place in `Review.kinds`: JSON keys are text
     eviction_cost: float  # about one for each pod, and one for the node
     due: bool = True  # if not, it will be shortly, so it counts in the plan but cannot go yet
     leaving: bool = False  # an earlier review meant it to go

@@ -19,7 +19,9 @@ def waste_of(candidates: Sequence[Candidate], review: Review, catalog: Catalog) 
     shapes = [each.shape for each in review.kinds] + [each.shape for each in review.problem.daemons]
     resources = sorted({name for shape in shapes for name in shape.requests})
     requests = as_matrix([each.shape.requests for each in review.kinds], resources)
-    loads = np.array([np.array([*map(len, each.pods.values())]) @ requests[list(each.pods)] for each in candidates])
+    loads = np.array(
+        [np.array([*map(len, each.pods.values())]) @ requests[[*map(int, each.pods)]] for each in candidates]
+    )
 
     bare = replace(review.problem, groups=(), resident_shapes={})
     market = Market(bare, Topology(bare), resources, columns_of(catalog))

@@ -9,8 +9,8 @@ from weakref import WeakValueDictionary
 from services.termination.surges import Surges, surge_deadline
 from services.termination.workloads import Workload, Workloads, is_serving, workload_of
 from shared.capacity.pdbs import PdbIndex
-from shared.model import names
 from shared.model.cluster import Node
+from shared.model.deleted_pools import awaits_turn
 from shared.model.deployments import Deployment
 from shared.model.karpenter import NodeClaim
 from shared.model.pod_spec import Pod
@@ -62,7 +62,7 @@ class Handover:
         in_turn = surged or drain.hurries(pod, context.now())
         if not in_turn and (not context.feed.is_fresh() or self.workloads.must_wait(workload, pod, drain.since)):
             return
-        deployment = await self._deployment_that_needs(workload, pod, pdbs)
+        deployment = await self._deployment_that_needs(workload, pod, drain, pdbs)
         if deployment is None:
             await (evict(pod) if surged else self._depart(workload, pod, evict))
             return
@@ -79,7 +79,9 @@ class Handover:
             if refused:
                 self.workloads.call_off(workload, departure)
 
-    async def _deployment_that_needs(self, workload: Workload, pod: PodRecord, pdbs: PdbIndex) -> Deployment | None:
+    async def _deployment_that_needs(
+        self, workload: Workload, pod: PodRecord, drain: Drain, pdbs: PdbIndex
+    ) -> Deployment | None:
         """The pod's Deployment, if evicting the pod now would take it down and a surge can prevent that."""
         context, (kind, key) = self._context, workload
         # A surge from before the setting was turned off is seen out, but cannot be undone.
@@ -89,25 +91,28 @@ class Handover:
         deployment = context.view.get(Deployment, key) or await context.kube.get(Deployment, key)
         if not (deployment and may_run_twice(pod, deployment, pdbs.covering(pod), context.view)):
             return None
-        return None if await self._another_serves(workload, pod) else deployment
+        return None if await self._another_serves(workload, pod, drain) else deployment
 
-    async def _another_serves(self, workload: Workload, pod: PodRecord) -> bool:
+    async def _another_serves(self, workload: Workload, pod: PodRecord, drain: Drain) -> bool:
         """The view names a few that may, and a live read settles it."""
-        others = (each for each in self.workloads.pods_of(workload) if each.uid != pod.uid and self._lasts(each))
+        others = (
+            each for each in self.workloads.pods_of(workload) if each.uid != pod.uid and self._outlasts(each, drain)
+        )
         # Those on departing nodes come last, as they are the likeliest to have gone.
         for other in sorted(others, key=self._is_departing)[:_MOST_WITNESSES]:
             if (live := await self._live(other)) and is_serving(live) and workload_of(live) == workload:
                 return True
         return False
 
-    def _lasts(self, pod: PodRecord) -> bool:
-        """A pod on a node with a deadline will go whether it is the last or not."""
+    def _outlasts(self, pod: PodRecord, drain: Drain) -> bool:
+        """A deadline takes a pod whether it is the last or not, so one that is due sooner cannot be counted on."""
         view = self._context.view
         if not (is_serving(pod) and (node := view.get(Node, pod.node_name)) and node.ready):
             return False
         if node.deleting and not pod.evictable:  # it goes down with its node
             return False
-        return not ((claim := view.claim_of(node)) and names.TERMINATION_TIMESTAMP in claim.annotations)
+        due = claim.drain_deadline if (claim := view.claim_of(node)) and not awaits_turn(claim, view) else None
+        return due is None or (drain.deadline is not None and due >= drain.deadline)
 
     def _is_departing(self, pod: PodRecord) -> bool:
         return bool((node := self._context.view.get(Node, pod.node_name)) and node.deleting)

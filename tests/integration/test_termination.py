@@ -154,18 +154,20 @@ def test_a_pod_under_two_budgets_waits_until_one_goes(site):
 @scenario
 def test_do_not_disrupt_holds_while_it_is_true_or_its_time_runs(site):
     node = site.add_node(annotations={PROTECTED: "true"})
-    values = {"always": "true", "hour": "1h", "second": "1s", "invalid": "false"}
+    values = {"always": "true", "hour": "1h", "second": "1s", "invalid": "yes", "off": "false"}
     pods = {key: site.add_pod(key, node, annotations={PROTECTED: value}) for key, value in values.items()}
     later_tier = site.add_pod("critical", node, priorityClassName="system-cluster-critical")
     site.kube.delete("NodeClaim", site.name)
     site.goes("Pod", pods["second"])
-    site.goes("Pod", pods["invalid"])
-    assert "'false'" in site.event(pods["invalid"], "InvalidDoNotDisruptAnnotation")
-    consistently(lambda: untouched(site, pods["always"], pods["hour"], later_tier), 2)
+    site.goes("Pod", pods["off"])
+    warning = site.event(pods["invalid"], "InvalidDoNotDisruptAnnotation")
+    assert "'yes'" in warning and "protects" in warning
+    consistently(lambda: untouched(site, pods["always"], pods["hour"], pods["invalid"], later_tier), 2)
 
     site.kube.patch("Pod", pods["hour"], {"status": {"startTime": LONG_AGO}}, subresource="status")
     site.goes("Pod", pods["hour"])
     site.annotate("Pod", pods["always"], {PROTECTED: None})
+    site.annotate("Pod", pods["invalid"], {PROTECTED: "false"})
     all_gone(site, node)
 
 

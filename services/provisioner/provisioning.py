@@ -14,6 +14,7 @@ from services.provisioner.pools import PoolChecks, pools_without_types
 from services.provisioner.settings import ProvisionerSettings
 from services.provisioner.triggers import Triggers
 from shared.capacity import new_claims
+from shared.capacity.charges import Charges
 from shared.capacity.demand import demand_of
 from shared.capacity.market import Market, MarketReader
 from shared.capacity.snapshot import Snapshot, Snapshots
@@ -74,7 +75,7 @@ class Provisioner:
         await context.fold.catch_up()
         if self._pool_checks.worth_waiting_for(context.now()):
             return 0.1
-        snapshot = self._snapshots.take(market.sold_out, context.now())
+        snapshot = self._snapshots.take(market.sold_out, context.now(), market.catalog)
 
         started = time.perf_counter()
         result = await asyncio.to_thread(plan, snapshot.problem, market.catalog)
@@ -111,7 +112,8 @@ class Provisioner:
         events += proposals.holds(result, snapshot, context.state, context.now())
         events += proposals.room_for_departures(result, claim_names, snapshot, context.state)
 
-        if events and (rejection := await context.gate.commit(Proposal(events, snapshot.position, inputs))):
+        proposal = Proposal(events, snapshot.position, inputs, Charges(market.catalog).of)
+        if events and (rejection := await context.gate.commit(proposal)):
             logger.info("the gate refused a plan", code=rejection.code, why=rejection.message)
             return False
         self._recorded_refusals = refusals

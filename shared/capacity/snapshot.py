@@ -54,7 +54,17 @@ class Snapshot:
 def kinds_for(settings: PlannerSettings) -> list[type[Fact]]:
     """What a view must hold for snapshots to be taken of it."""
     selectors = DEFAULT_SPREAD_KINDS if settings.scheduler_config else ()
-    return [NodePool, KWOKNodeClass, NodeClaim, ClusterPolicy, PodDisruptionBudget, PodRecord, *INPUT_KINDS, *SURGE_KINDS, *selectors]
+    return [
+        NodePool,
+        KWOKNodeClass,
+        NodeClaim,
+        ClusterPolicy,
+        PodDisruptionBudget,
+        PodRecord,
+        *INPUT_KINDS,
+        *SURGE_KINDS,
+        *selectors,
+    ]
 
 
 class Snapshots:

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from shared.model import names
 from shared.model.quantities import parse_resources
+from tests.support.plan_caps import charge_of, check_cap, dearest, fits_under_cap
 from tests.support.plan_worlds import bound, depends_on_others, existing_host, launchable, new_host, offerings, on_sale
 from tests.support.scheduler_filters import Cluster, add, covers, hard_spread, meets, node_takes
 
@@ -32,6 +33,8 @@ class _Judge:
             assert min(self.headroom(name, plan.nodes).values(), default=0) >= 0, f"{name} is over a limit"
         for name in {node.reservation for node in plan.nodes} - {""}:
             assert self.free_slots(name, plan.nodes) >= 0, f"{name} is overbooked"
+        if self.problem.cap:
+            check_cap(self.problem, [dearest(node, self.catalog) for node in plan.nodes])
 
         choices, dice = [self.check_claim(node) for node in plan.nodes], random.Random(0)
         cluster = self.world([(self.types[node.instance_type], node.node_labels) for node in plan.nodes])
@@ -131,6 +134,7 @@ class _Judge:
     def hosts_for(self, group, states, bought, strict=True):
         """The new nodes that could hold one such pod. If `strict`, only those of which that is certain."""
         problem = self.problem
+        charged = [dearest(node, self.catalog) for node in bought] if problem.cap else []
         for state in states:
             floors = any(each.min_values for each in state.pool.spec.template.spec.requirements)
             if state.unusable or state.pool.static or (strict and floors and problem.min_values_policy == "Strict"):
@@ -142,6 +146,7 @@ class _Judge:
                     on_sale(problem, instance_type, offering)
                     and all(charge.get(name, 0) <= max(left[name], 0) for name in left)
                     and (not offering.reservation or self.free_slots(offering.reservation, bought) > 0)
+                    and fits_under_cap(problem, charged, charge_of(instance_type, offering), first=not self.plan.nodes)
                 ):
                     host = new_host(problem, state, instance_type, labels)
                     if strict and instance_type.name not in state.observed:

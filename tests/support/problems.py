@@ -9,9 +9,10 @@ from shared.model.catalog import InstanceType, Offering
 from shared.model.karpenter import NodePool
 from shared.model.pod_spec import Pod
 from shared.model.pods import record_of
-from shared.model.quantities import parse_resources
+from shared.model.policy import Cap
+from shared.model.quantities import parse_resources, peak, total
 from shared.model.selectors import NodeSelector
-from shared.planning.problem import Daemon, ExistingNode, PodGroup, PoolState, VolumeNeeds
+from shared.planning.problem import CapState, Daemon, ExistingNode, PodGroup, PoolState, VolumeNeeds
 from tests.support import manifests
 
 GIB = 2**30
@@ -64,6 +65,12 @@ def pool(name="default", *requirements, usage=None, unusable="", taints=(), trou
     return PoolState(
         msgspec.convert(manifest, NodePool), parse_resources(usage or {}), unusable, troubled, observed or {}
     )
+
+
+def cap(*, staying=(), leaving=(), **limits):
+    """`staying` and `leaving` list the nodes that there are, each as (CPUs, dollars an hour)."""
+    staying, leaving = ([Cap(1, *each).limits for each in nodes] for nodes in (staying, leaving))
+    return CapState(Cap(**limits).limits, total(staying), total(leaving), peak(staying))
 
 
 def node(name, cpu=4, labels=None, **fields):

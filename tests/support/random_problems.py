@@ -15,6 +15,7 @@ from tests.support.problems import (
     GIB,
     PREFERRED,
     REQUIRED,
+    cap,
     machine,
     node,
     node_affinity,
@@ -221,6 +222,16 @@ def random_node(rng, index, residents):
         in_flight=in_flight,
         doubtful=in_flight and rng.random() < 0.3,
     )
+
+
+def random_capped_case(seed):
+    problem, catalog = random_case(seed)
+    rng = random.Random(f"cap {seed}")
+    choices = {"nodes": [0, 1, 2, 3, 5, 20], "cpu": [2, 8, 20, 70, 300], "usd_per_hour": [0.05, 0.3, 1, 3, 12.5]}
+    limits = {name: rng.choice(choices[name]) for name in rng.sample(list(choices), rng.choice([1, 1, 2, 3]))}
+    staying, leaving = (some(rng, lambda rng, _: rng.choice([(2, 0.07), (8, 0.3)]), 0, 0, 1, 2) for _ in range(2))
+    capped = cap(staying=staying, leaving=leaving, **limits)
+    return msgspec.structs.replace(problem, cap=capped, cautious=not problem.nodes and rng.random() < 0.3), catalog
 
 
 def random_case(seed):

@@ -9,10 +9,12 @@ from msgspec.structs import replace
 from shared.model.catalog import Catalog
 from shared.model.pods import PodShape
 from shared.model.quantities import total
+from shared.planning.cap import with_claims
+from shared.planning.columns import columns_of
 from shared.planning.inputs import departing_node
 from shared.planning.moves.review import Candidate, Move, Review
 from shared.planning.planner import plan
-from shared.planning.problem import ExistingNode, Plan, PodGroup
+from shared.planning.problem import ExistingNode, Plan, PodGroup, Problem
 
 _MOST_RETRIES = 3
 
@@ -30,15 +32,27 @@ class Trial:
     def saving(self) -> float:
         return self.price - self.plan.usd_per_hour
 
-    def moves(self) -> list[Move]:
-        """Nodes that need no replacement go on their own, so that a slow launch holds up only those that do."""
+    def surplus(self, usd_per_eviction: float) -> float:
+        return self.saving - usd_per_eviction * sum(each.eviction_cost for each in self.targets)
+
+    def bundle(self, usd_per_eviction: float) -> "Trial":
+        """The part that has to be one move. The rest go alone, so that a slow launch does not hold them up.
+
+        Each move has to pay by itself, since the others may be called off.
+        """
         launched_for = {pod for node in self.plan.nodes for pod in node.pods}
-        waiting = [each.node for each in self.targets if not launched_for.isdisjoint(_pods_of(each))]
-        price = sum(each.usd_per_hour for each in self.targets if each.node in waiting)
-        if price <= self.plan.usd_per_hour and waiting:  # each decision has to make sense by itself
-            waiting = [each.node for each in self.targets]
-        alone = [Move((each.node,)) for each in self.targets if each.node not in waiting]
-        return [*alone, Move(tuple(waiting), self.plan.nodes)] if waiting else alone
+        bound = [
+            each
+            for each in self.targets
+            if not launched_for.isdisjoint(_pods_of(each)) or each.usd_per_hour < usd_per_eviction * each.eviction_cost
+        ]
+        part = Trial(bound, self.plan)
+        return part if not bound or part.surplus(usd_per_eviction) > 0 else self
+
+    def moves(self, usd_per_eviction: float = 0) -> list[Move]:
+        together = tuple(each.node for each in self.bundle(usd_per_eviction).targets)
+        alone = [Move((each.node,)) for each in self.targets if each.node not in together]
+        return [*alone, Move(together, self.plan.nodes)] if together else alone
 
 
 class Ground:
@@ -59,7 +73,10 @@ class Ground:
     def attempt(self, targets: Sequence[Candidate], spared: Collection[str] = ()) -> Trial:
         """Targets whose pods would find no place are left out, with the reason. `spared` nodes get no pods."""
         for _ in range(_MOST_RETRIES):
-            result = self._plan(targets, spared) if targets else Plan()
+            result = self._plan(self._problem, targets, spared) if targets else Plan()
+            while len(targets) > 1 and _refused_for(result, "cap"):  # it may hold the replacements of fewer at a time
+                targets = targets[: len(targets) // 2]
+                result = self._plan(self._problem, targets, spared)
             reasons = {pod: group.reason for group in result.unschedulable for pod in group.pods}
             if not reasons:
                 return Trial(targets, result)
@@ -80,7 +97,12 @@ class Ground:
             )
             for index, each in enumerate(trial.plan.nodes)
         ]
-        extra = self._plan(trial.targets, spared, launched)
+        extra = self._plan(self._charged(trial.plan), trial.targets, spared, launched)
+        if _refused_for(extra, "cap", "limits"):
+            self.kept |= {
+                each.node: f"its pods might find no place: {extra.unschedulable[0].reason}" for each in trial.targets
+            }
+            return Trial((), Plan())
         return Trial(trial.targets, replace(trial.plan, nodes=trial.plan.nodes + extra.nodes))
 
     def accept(self, trial: Trial) -> None:
@@ -88,20 +110,30 @@ class Ground:
         for each in trial.targets:
             del self._nodes[each.node]
             self.kept.pop(each.node, None)
+        self._problem = self._charged(trial.plan)
+
+    def _charged(self, result: Plan) -> Problem:
+        """The problem, with that plan's nodes counted against limits, reservations and the cap."""
         added: defaultdict[str, list[Mapping[str, int]]] = defaultdict(list)
-        for node in trial.plan.nodes:
+        for node in result.nodes:
             added[node.nodepool].append(node.ceiling | {"nodes": 1})
-        reserved = Counter(node.reservation for node in trial.plan.nodes if node.reservation)
-        self._problem = replace(
+        reserved = Counter(node.reservation for node in result.nodes if node.reservation)
+        cap, claims = self._problem.cap, (node.requirements for node in result.nodes)
+        return replace(
             self._problem,
             pools=tuple(
                 replace(each, usage=total([each.usage, *added[each.pool.name]])) for each in self._problem.pools
             ),
             reservations_used=dict(reserved + Counter(self._problem.reservations_used)),
+            cap=with_claims(cap, claims, columns_of(self.catalog)) if cap else None,
         )
 
     def _plan(
-        self, targets: Sequence[Candidate], spared: Collection[str], launched: Iterable[ExistingNode] = ()
+        self,
+        problem: Problem,
+        targets: Sequence[Candidate],
+        spared: Collection[str],
+        launched: Iterable[ExistingNode] = (),
     ) -> Plan:
         gone, closed = {each.node for each in targets}, {*self.review.closed, *spared}
         nodes = tuple(
@@ -109,7 +141,7 @@ class Ground:
             for name, node in self._nodes.items()
             if name not in gone
         )
-        problem = replace(self._problem, groups=self._groups(targets), nodes=(*nodes, *launched))
+        problem = replace(problem, groups=self._groups(targets), nodes=(*nodes, *launched))
         if surging := [each for each in targets if each.lingering]:
             departing = (departing_node(self._nodes[each.node], each.lingering) for each in surging)
             shapes = {shape.fingerprint: shape for each in surging for shape in each.lingering}
@@ -126,7 +158,7 @@ class Ground:
         pods: defaultdict[int, list[str]] = defaultdict(list)
         for each in targets:
             for kind, names in each.pods.items():
-                pods[kind] += names
+                pods[int(kind)] += names
         return tuple(replace(self.review.kinds[kind], pods=tuple(names)) for kind, names in sorted(pods.items()))
 
     def _host(self, result: Plan, groups: Iterable[PodGroup]) -> None:
@@ -141,6 +173,10 @@ class Ground:
                 requested=total([node.requested, *(each.requests for each in guests)]),
             )
             self.hosts.add(name)
+
+
+def _refused_for(result: Plan, *codes: str) -> bool:
+    return any(refusal.code in codes for group in result.unschedulable for refusal in group.refusals)
 
 
 def _pods_of(candidate: Candidate) -> Iterable[str]:

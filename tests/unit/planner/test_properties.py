@@ -11,8 +11,8 @@ from shared.planning.problem import Problem
 from tests.support.plan_checker import check_plan
 from tests.support.plan_worlds import depends_on_others
 from tests.support.planning import refused
-from tests.support.problems import after_launch
-from tests.support.random_problems import random_case
+from tests.support.problems import after_launch, cap
+from tests.support.random_problems import random_capped_case, random_case
 from tests.support.scheduler_filters import Cluster, hard_spread
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -34,10 +34,10 @@ def waits_for_others(problem, result):
     return any(depends_on_others(group.shape) and left.intersection(group.pods) for group in problem.groups)
 
 
-def for_seeds(batch, check):
+def for_seeds(batch, check, case=random_case):
     for seed in range(batch * SEEDS_PER_TEST, (batch + 1) * SEEDS_PER_TEST):
         try:
-            check(*random_case(seed))
+            check(*case(seed))
         except Exception as error:
             error.add_note(f"seed {seed}")
             raise
@@ -54,6 +54,19 @@ def test_plans_break_no_rule_and_planning_again_buys_nothing(batch):
         assert not second.nodes or order_matters(problem) or waits_for_others(problem, first)
 
     for_seeds(batch, check)
+
+
+@pytest.mark.parametrize("batch", range(4))
+def test_plans_keep_to_a_cap_and_refuse_no_pod_that_it_has_room_for(batch):
+    for_seeds(batch, lambda problem, catalog: check_plan(problem, catalog, plan(problem, catalog)), random_capped_case)
+
+
+def test_a_cap_out_of_reach_changes_no_purchase():
+    def check(problem, catalog):
+        capped = msgspec.structs.replace(problem, cap=cap(nodes=10**6))
+        assert plan(capped, catalog).nodes == plan(problem, catalog).nodes
+
+    for_seeds(0, check)
 
 
 @pytest.mark.parametrize("batch", range(2))

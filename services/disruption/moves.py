@@ -61,19 +61,20 @@ class Moves:
         self._context, self._settings, self._take_survey = context, settings, take_survey
         self._activity, self._rolls, self._market, self._marks = activity, rolls, market, marks
         self._snapshots = Snapshots(context.view, context.state, settings, count_removals=True)
-        self._queue = periodic("moves", self.one_pass)
         self._rest_until = context.now()
         self._leaving: set[str] = set()  # for savings
         self._tried_alone, self._stuck = Rota(context.view), Rota(context.view)
 
     async def run(self) -> None:
-        for kind in (PodRecord, NodeClaim, NodePool, ClusterPolicy, Node, PodDisruptionBudget):
-            self._context.view.on_change(kind, self._soon)
-        self._context.fold.on_event(self._soon)
-        await self._queue.run()
+        queue = periodic("moves", self.one_pass)
 
-    def _soon(self, *_: object) -> None:
-        self._queue.add(after=_DEBOUNCE_SECONDS)
+        def soon(*_: object) -> None:
+            queue.add(after=_DEBOUNCE_SECONDS)
+
+        for kind in (PodRecord, NodeClaim, NodePool, ClusterPolicy, Node, PodDisruptionBudget):
+            self._context.view.on_change(kind, soon)
+        self._context.fold.on_event(soon)
+        await queue.run()
 
     async def one_pass(self) -> float:
         context, started = self._context, self._context.now()

@@ -46,7 +46,7 @@ def consolidate(review: Review, catalog: Catalog) -> Verdict:
                 going = {each.node for each in first.targets}
                 leaving += (each.node for each in whole.targets if each.node not in going)
                 ground.accept(first)
-                moves += first.moves()
+                moves += first.moves(review.usd_per_eviction.get(pool, 0))
                 break
     return Verdict(
         tuple(moves), tuple(leaving), {node: why for node, why in ground.kept.items() if node not in leaving}
@@ -119,10 +119,7 @@ class _PoolSearch:
         return _NOTHING
 
     def _judged(self, trial: Trial) -> Trial:
-        spot_for_spot = all(each.capacity_type == names.SPOT for each in trial.targets) and any(
-            each.capacity_type == names.SPOT for each in trial.plan.nodes
-        )
-        if spot_for_spot and not self._ground.review.spot_to_spot:
+        if _is_spot_for_spot(trial.bundle(self._usd_per_eviction)) and not self._ground.review.spot_to_spot:
             return self._keep(trial, "only another spot node would be cheaper, and SpotToSpotConsolidation is off")
         if len(trial.targets) == 1 and self._gain(trial) <= 0:
             self._keep(
@@ -136,12 +133,13 @@ class _PoolSearch:
             return trial
         if self._gain(trial := self._ground.rehearsed(trial, spared)) <= 0:
             return self._keep(trial, "the saving would not hold under kube-scheduler's own placement")
-        leeway = 1 + self._gain(trial) / max(trial.plan.usd_per_hour, 1e-9)
+        bundle = trial.bundle(self._usd_per_eviction)
+        leeway = 1 + min(self._gain(trial), bundle.surplus(self._usd_per_eviction)) / max(trial.plan.usd_per_hour, 1e-9)
         guarded = [no_dearer_than(each, each.usd_per_hour * leeway, self._ground.catalog) for each in trial.plan.nodes]
         nodes = tuple(filter(None, guarded))
         if len(nodes) < len(guarded):
             return self._keep(trial, "too few cheaper instance types are left for the pool's minValues")
-        single_spot = [each.capacity_type for each in trial.targets] == [names.SPOT]
+        single_spot = [each.capacity_type for each in bundle.targets] == [names.SPOT]
         if single_spot and any(
             each.capacity_type == names.SPOT and listed_types(each) < _SPOT_CHOICES for each in nodes
         ):
@@ -154,8 +152,13 @@ class _PoolSearch:
 
     def _gain(self, trial: Trial) -> float:
         """Rounded, so that a swap at the same price never counts as a saving."""
-        evictions = self._usd_per_eviction * sum(each.eviction_cost for each in trial.targets)
-        return round(trial.saving - max(evictions, self._least_saving if trial.targets else 0), 6)
+        least = self._least_saving if trial.targets else 0
+        return round(min(trial.surplus(self._usd_per_eviction), trial.saving - least), 6)
+
+
+def _is_spot_for_spot(trial: Trial) -> bool:
+    bought = {each.capacity_type for each in trial.plan.nodes}
+    return names.SPOT in bought and all(each.capacity_type == names.SPOT for each in trial.targets)
 
 
 def _climb(gain: Callable[[int], float], start: int, longest: int) -> int:

@@ -1,13 +1,12 @@
 """What the provisioner and disruption make of one node and its pods."""
 
 from datetime import UTC, datetime, timedelta
-from types import SimpleNamespace
 
 import msgspec
 import pytest
 
-from services.disruption.blockers import blocker_of
-from services.disruption.emptiness import Survey, choose
+from services.disruption.blockers import Blockers
+from services.disruption.emptiness import EmptyNodes, choose
 from services.disruption.pod_activity import PodActivity
 from services.provisioner.proposals import holds
 from services.provisioner.settings import ProvisionerSettings
@@ -57,9 +56,8 @@ class Cluster:
         return Snapshots(self.view, self.state, ProvisionerSettings.model_construct()).take((), NOW)
 
     def blocker(self, now):
-        activity = PodActivity(SimpleNamespace(view=self.view, now=lambda: NOW))
         (member,) = fleet(self.view, self.state)
-        return blocker_of(member, self.view.pods_on("one"), self.view, activity, now)
+        return Blockers(self.view, self.state, PodActivity(self.view, lambda: NOW), now, surge=True).of(member, "Empty")
 
 
 def test_a_promise_is_passed_on_whole_since_the_planner_takes_off_the_pods_that_have_come():
@@ -129,7 +127,7 @@ def test_a_new_node_waits_for_pending_pods_even_after_a_restart():
 def test_the_dearest_empty_nodes_go_first_within_each_pools_budget():
     prices = {"a1": 1, "a2": 3, "a3": None, "a4": 2, "b1": 9, "c1": None}
     targets = tuple(ev.Target(name, name, name, name[0], price) for name, price in prices.items())
-    assert [each.claim for each in choose(Survey(NOW, targets, {"a": 2, "b": 0, "c": 5}))] == ["a2", "a4", "c1"]
+    assert [each.claim for each in choose(EmptyNodes(NOW, targets, {"a": 2, "b": 0, "c": 5}))] == ["a2", "a4", "c1"]
 
 
 @pytest.mark.parametrize(("age", "held"), [(timedelta(seconds=1), False), (HOLD_TIME / 2, True)])

@@ -1,0 +1,36 @@
+"""How reasons share a pool's budget."""
+
+import random
+from datetime import timedelta
+
+import pytest
+
+from services.disruption.turns import Turns
+from tests.support.spine import NOW
+
+REASONS = ["Empty", "Drifted", "Expired", "Underutilized"]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_whatever_the_order_of_asking_each_reason_is_served_in_every_round(seed):
+    dice, turns, served = random.Random(seed), Turns(), []
+    for _ in range(40):
+        shares = {each: turns.share("pool", each, 1, NOW) for each in dice.sample(REASONS, len(REASONS))}
+        (reason,) = filter(shares.get, shares)
+        turns.end("pool", reason)
+        served.append(reason)
+    assert all(len(set(served[at : at + 4])) == 4 for at in range(36))
+
+
+def test_one_node_is_kept_for_each_reason_that_waits_unless_it_has_stopped_asking():
+    turns = Turns()
+    assert turns.share("pool", "Drifted", 0, NOW) == 0
+    assert turns.share("other", "Empty", 5, NOW) == 5
+    assert turns.share("pool", "Empty", 5, NOW) == 4
+    assert turns.share("pool", "Empty", 5, NOW + timedelta(seconds=30)) == 5
+
+
+def test_a_reason_that_may_never_go_holds_up_no_other():
+    turns = Turns()
+    turns.share("pool", "Drifted", 0, NOW, may_wait=False)
+    assert turns.share("pool", "Empty", 1, NOW) == 1

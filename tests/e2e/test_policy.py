@@ -73,8 +73,10 @@ def an_empty_node_waits_for_its_window(stack):
 
 def test_one_pool_is_paused_while_another_keeps_to_its_window(stack):
     stories = a_pause_calls_off_a_drift_roll_and_lifts_its_taints, an_empty_node_waits_for_its_window
+    apply_policy(stack, cap={"usdPerHour": 0.5})  # five nodes: the roll's replacement has to be priced at the gate
     with ThreadPoolExecutor() as threads:
         list(threads.map(lambda story: story(stack), stories))
+    stack.kube.delete("ClusterPolicy", "default")
 
 
 def test_scale_up_goes_on_under_a_pause_of_all_pools_as_far_as_the_cap(stack):

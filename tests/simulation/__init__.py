@@ -1,0 +1,1 @@
+"""The real services, on a fake clock, in a world that is made of one seed."""

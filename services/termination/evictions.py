@@ -40,8 +40,11 @@ class Evictor:
         self.workloads: set[Workload] = set()  # those that had pods to evict at the last step
         self._refusals: dict[str, _Refusal] = {}  # by pod UID
 
-    def forget_refusals(self, workload: Workload) -> None:
+    def forget_refusals(self, workload: Workload) -> bool:
+        """Says whether there were any."""
+        before = len(self._refusals)
         self._refusals = {uid: each for uid, each in self._refusals.items() if workload_of(each.pod) != workload}
+        return len(self._refusals) < before
 
     def next_retry(self) -> datetime | None:
         now = self._context.now()

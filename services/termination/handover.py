@@ -52,16 +52,22 @@ class Handover:
             for listed in sorted(pods, key=lambda pod: (pod.ready, not is_surged(pod), pod.name)):
                 # One that has turned Ready since may be what another drain has just counted on.
                 pod = listed if listed.ready else await self._live(listed)
-                if pod and pod.ready and drain.node.ready:
-                    await self._hand_over(workload, pod, drain, pdbs, evict)
-                elif pod:
+                if pod is None:
+                    continue
+                if not (pod.ready and drain.node.ready):
                     await evict(pod)
+                elif self._has_turn(workload, pod, drain):
+                    await self._hand_over(workload, pod, drain, pdbs, evict)
+                elif listed.ready:  # so are all that follow
+                    return
+
+    def _has_turn(self, workload: Workload, pod: PodRecord, drain: Drain) -> bool:
+        if is_surged(pod) or drain.hurries(pod, self._context.now()):
+            return True
+        return self._context.feed.is_fresh() and not self.workloads.must_wait(workload, pod, drain.since)
 
     async def _hand_over(self, workload: Workload, pod: PodRecord, drain: Drain, pdbs: PdbIndex, evict: Evict) -> None:
         context, surged = self._context, is_surged(pod)
-        in_turn = surged or drain.hurries(pod, context.now())
-        if not in_turn and (not context.feed.is_fresh() or self.workloads.must_wait(workload, pod, drain.since)):
-            return
         deployment = await self._deployment_that_needs(workload, pod, drain, pdbs)
         if deployment is None:
             await (evict(pod) if surged else self._depart(workload, pod, evict))

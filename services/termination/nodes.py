@@ -60,10 +60,9 @@ class NodeTerminator:
         if not (old and new and old.spec == new.spec):
             self._pdbs = PdbIndex(self._context.view)
 
-    def _on_ready(self, workload: Workload) -> None:
+    def _on_ready(self, workload: Workload, node_name: str) -> None:
         for name, evictor in self._evictors.items():
-            if workload in evictor.workloads:
-                evictor.forget_refusals(workload)
+            if workload in evictor.workloads and (evictor.forget_refusals(workload) or node_name in ("", name)):
                 self._queue.add(name)
 
     async def _reconcile(self, name: str) -> float | None:

@@ -52,7 +52,8 @@ class Workloads:
         node_is_coming: Callable[[PodRecord], bool],
     ) -> None:
         self._view, self._now, self._patience, self._node_is_coming = view, now, patience, node_is_coming
-        self.on_ready: Callable[[Workload], None] = lambda workload: None
+        # With the node whose turn has come, or "" if it may be any node's.
+        self.on_ready: Callable[[Workload, str], None] = lambda workload, node_name: None
         self._started_at = now()
         self._all: dict[Workload, _Replicas] = {}
         for pod in view.all(PodRecord):
@@ -121,8 +122,9 @@ class Workloads:
         if not old and (unanswered := [each for each in self._recent(replicas, but=new) if not each.successor]):
             unanswered[0].successor = new.uid
         if is_serving(new) and not (old and is_serving(old)):
+            origin = next((each.pod.node_name for each in replicas.departures if each.successor == new.uid), "")
             replicas.departures = [each for each in replicas.departures if each.successor != new.uid]
-            self.on_ready(workload)
+            self.on_ready(workload, "" if workload[0] == StatefulSet.KIND else origin)
         elif not new.active:
             self._disown(replicas, new)
 

@@ -7,7 +7,7 @@ from services.provisioner.batching import Batch
 from services.provisioner.demand import SCHEDULER_BACKLOG
 from shared.events import types as ev
 from shared.model import names
-from shared.model.cluster import Node
+from shared.model.cluster import Node, PersistentVolumeClaim
 from shared.model.karpenter import NodeClaim, NodePool
 from shared.model.pods import PodRecord
 from shared.model.view import ClusterView
@@ -42,6 +42,7 @@ class Triggers:
         view.on_change(Node, self._on_node)
         view.on_change(NodeClaim, self._on_claim)
         view.on_change(NodePool, self._on_pool)
+        view.on_change(PersistentVolumeClaim, self._on_volume_claim)
 
     def take_turn(self) -> bool:
         """False in the middle of a burst of pods or bindings, whose end asks for a pass anyway."""
@@ -78,7 +79,7 @@ class Triggers:
     def _on_node(self, old: Node | None, new: Node | None) -> None:
         if old and _departs(old, new):
             self._arrivals.add(old.uid)
-        elif new and _initialized(new) and not _initialized(old):
+        elif new and _initialized(new) and not _initialized(old) and not self._bindings.open:
             self._bindings.add(new.uid)
 
     def _on_claim(self, old: NodeClaim | None, new: NodeClaim | None) -> None:
@@ -91,6 +92,10 @@ class Triggers:
     def _on_pool(self, old: NodePool | None, new: NodePool | None) -> None:
         if new and not (old and old.status.conditions == new.status.conditions):
             self._wake(_POOL_QUIET_SECONDS)
+
+    def _on_volume_claim(self, old: PersistentVolumeClaim | None, new: PersistentVolumeClaim | None) -> None:
+        if new and not (old and old.bound == new.bound):  # a pod may have been refused for want of it
+            self._wake(_BINDING_QUIET_SECONDS)
 
     def _on_arrivals_over(self) -> None:
         self._arrivals_unplanned = True

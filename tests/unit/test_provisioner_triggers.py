@@ -10,7 +10,7 @@ from services.provisioner import batching
 from services.provisioner.triggers import Triggers
 from shared.events import types as ev
 from shared.model import names
-from shared.model.cluster import Node
+from shared.model.cluster import Node, PersistentVolumeClaim
 from shared.model.meta import ObjectMeta
 from shared.model.pods import PodRecord, PodShape
 from shared.model.view import ClusterView
@@ -151,3 +151,15 @@ def test_a_stream_of_pods_that_find_nodes_does_not_hold_up_a_refused_one(world):
         world.wait(0.01)
         world.pod(index, unschedulable=False, node_name="n")
     assert world.passes == [0.1]
+
+
+def test_nodes_that_keep_coming_up_do_not_put_off_the_pods_left_over(world):
+    for index in range(10):
+        world.node_is_initialized(f"new-{index}")
+        world.wait(0.3)
+    assert world.passes[0] == 1
+
+
+def test_a_new_volume_claim_prompts_another_look(world):
+    world.view.apply(PersistentVolumeClaim, "data", PersistentVolumeClaim(metadata=ObjectMeta(name="data", uid="data")))
+    assert world.passes == [1]

@@ -2,6 +2,7 @@
 
 from services.nodeclaim_lifecycle.claims import Claims
 from services.nodeclaim_lifecycle.garbage import GarbageCollector
+from services.nodeclaim_lifecycle.opening import Opener
 from services.nodeclaim_lifecycle.pools import Pools
 from services.nodeclaim_lifecycle.settings import LifecycleSettings
 from services.nodeclaim_lifecycle.standing import Standings
@@ -14,7 +15,7 @@ async def start(process: Process[LifecycleSettings]) -> None:
     context, _ = await process.lead_with_view([NodePool, KWOKNodeClass, NodeClaim, Node])
     pools, garbage = Pools(context), GarbageCollector(context, process.settings)
     claims = Claims(context, process.settings, pools)
-    process.spawn(pools.run(), claims.run(), Standings(context).run())
+    process.spawn(pools.run(), claims.run(), Standings(context).run(), Opener(context).run())
     process.spawn(garbage.sweeper.run(), garbage.lost_claims.run(), garbage.orphans.run())
 
 

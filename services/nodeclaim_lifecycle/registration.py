@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
+from services.nodeclaim_lifecycle.opening import opens_with_others
 from services.nodeclaim_lifecycle.steps import Step, shortened
 from shared.model import conditions, names
 from shared.model.cluster import Node
 from shared.model.karpenter import NodeClaim
 from shared.model.meta import Json
-from shared.model.taints import UNREGISTERED
+from shared.model.taints import CORDONED, UNREGISTERED
 from shared.runtime.cloud import CloudError, HookResult
 from shared.runtime.context import Context
 from shared.runtime.kube_events import Notice
@@ -38,7 +39,8 @@ async def register(context: Context, claim: NodeClaim) -> Step | None:
     if not (changed := await context.effects.edit(claim, lambda live: metadata_patch(live, labels, annotations))):
         return None
     waiting = [hook for hook in hooks if not hook.passed]
-    if not await context.effects.edit(node, lambda live: _sync(live, changed, finish=not waiting)):
+    together = opens_with_others(changed, context.state)
+    if not await context.effects.edit(node, lambda live: _sync(live, changed, finish=not waiting, together=together)):
         return Step(changed, _NOT_FOUND)
     if waiting:
         return _wait_for(changed, waiting)
@@ -63,12 +65,16 @@ def _is_registered(node: Node) -> bool:
     return node.labels.get(names.REGISTERED) == "true"
 
 
-def _sync(node: Node, claim: NodeClaim, finish: bool) -> Json:
+def _sync(node: Node, claim: NodeClaim, finish: bool, together: bool) -> Json:
     """Taints are copied only once: a startup taint that its agent has removed must not come back."""
     copy_taints = not _is_registered(node) and node.labels.get(names.DO_NOT_SYNC_TAINTS) != "true"
     first_sync = all(owner.uid != claim.uid for owner in node.metadata.owner_references)
     taints = [*(claim.spec.taints or ()), *((claim.spec.startup_taints or ()) if first_sync else ())]
     labels = {**claim.labels, **({names.REGISTERED: "true"} if finish else {})}
-    return metadata_patch(node, labels, claim.annotations, finalizer=True, owner=claim.as_owner()) | taints_patch(
-        node, add=taints if copy_taints else (), remove=[UNREGISTERED] if finish else ()
-    )
+    cordon = together and finish and not _is_registered(node) and not node.spec.unschedulable
+    annotations = {**claim.annotations, **({names.OPENS_WITH: claim.annotations[names.DECISION]} if cordon else {})}
+    added = [*(taints if copy_taints else ()), *([CORDONED] if cordon else ())]
+    patch = taints_patch(node, add=added, remove=[UNREGISTERED] if finish else ())
+    if cordon:
+        patch["spec"] = patch.get("spec", {}) | {"unschedulable": True}
+    return patch | metadata_patch(node, labels, annotations, finalizer=True, owner=claim.as_owner())

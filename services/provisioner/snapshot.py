@@ -23,7 +23,7 @@ from shared.model.cluster import Node
 from shared.model.karpenter import NodePool
 from shared.model.pods import PodShape
 from shared.model.quantities import Resources
-from shared.model.taints import Taint, is_ephemeral
+from shared.model.taints import CORDONED, Taint, is_ephemeral
 from shared.model.view import ClusterView
 from shared.planning.inputs import problem_of, running_node
 from shared.planning.problem import ExistingNode, PoolState, Problem
@@ -124,5 +124,6 @@ def _allocatable(machine: Machine, sizes: Sizes) -> Resources:
 
 
 def _lasting_taints(machine: Machine, taints: Iterable[Taint]) -> Iterator[Taint]:
-    startup = machine.claim.spec.startup_taints or ()
+    held_closed = machine.node and names.OPENS_WITH in machine.node.annotations
+    startup = [*(machine.claim.spec.startup_taints or ()), *([CORDONED] if held_closed else ())]
     return (taint for taint in taints if not (is_ephemeral(taint) or taint.among(startup)))

@@ -34,6 +34,7 @@ TERMINATION_TIMESTAMP = "karpenter.sh/nodeclaim-termination-timestamp"
 MIN_VALUES_RELAXED = "karpenter.sh/nodeclaim-min-values-relaxed"
 REQUESTED_DRA_DRIVERS = "karpenter.sh/requested-dra-drivers"
 DECISION = "joiner.sh/decision"  # on a NodeClaim: the decision that made it
+OPENS_WITH = "joiner.sh/opens-with"  # on a new Node that we keep cordoned until the others of that decision are up
 
 TERMINATION_FINALIZER = "karpenter.sh/termination"
 UNREGISTERED_TAINT_KEY = "karpenter.sh/unregistered"

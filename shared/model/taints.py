@@ -40,6 +40,7 @@ class Toleration(KubeValue, frozen=True):
 
 
 UNREGISTERED = Taint(names.UNREGISTERED_TAINT_KEY, "NoExecute")
+CORDONED = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 DISRUPTED = Taint(names.DISRUPTED_TAINT_KEY, "NoSchedule")
 
 _EPHEMERAL = (

@@ -25,7 +25,7 @@ from shared.model.pod_spec import PodSpec, SpreadConstraint
 from shared.model.pods import PodRecord, PodShape, shape_of
 from shared.model.quantities import Resources, parse_resources, peak, total
 from shared.model.selectors import Requirement
-from shared.model.taints import Taint, Toleration
+from shared.model.taints import CORDONED, Toleration
 from shared.model.view import ClusterView
 from shared.planning.attachments import Attachments
 from shared.planning.default_spread import DefaultSpread
@@ -37,7 +37,6 @@ _DAEMON_TOLERATIONS = tuple(
     Toleration(f"node.kubernetes.io/{name}", "Exists")
     for name in ("not-ready", "unreachable", "disk-pressure", "memory-pressure", "pid-pressure", "unschedulable")
 )
-_CORDONED = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 _NO_VOLUMES = VolumeNeeds()
 _NOT_STARTED = datetime.max.replace(tzinfo=UTC)
 
@@ -106,7 +105,7 @@ def _newest_requests(daemon_pods: Iterable[PodRecord]) -> dict[str, Resources]:
 
 
 def running_node(node: Node) -> ExistingNode:
-    cordon = (_CORDONED,) if node.spec.unschedulable and not _CORDONED.among(node.spec.taints) else ()
+    cordon = (CORDONED,) if node.spec.unschedulable and not CORDONED.among(node.spec.taints) else ()
     allocatable = parse_resources(node.status.allocatable or node.status.capacity)
     return ExistingNode(node.name, dict(node.labels), allocatable, node.spec.taints + cordon)
 

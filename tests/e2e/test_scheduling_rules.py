@@ -135,3 +135,34 @@ def test_a_backlog_for_sold_out_gpus_holds_up_nobody_and_is_told_why(site):
     eventually(lambda: any("sold out" in message for message in notices(site.stack, pod, "FailedScheduling")))
     assert len(team.nodes()) == 1
     assert team.told()["trouble"] is None
+
+
+@scenario
+def test_nodes_bought_together_open_together_and_no_other_is_bought_meanwhile(site):
+    stack = site.stack
+    boot = {"key": "example.com/booting", "effect": "NoSchedule"}
+    team = Team(stack, site.name, types=("m5.xlarge",), template={"startupTaints": [boot]}, limits={"nodes": 0})
+    sizes = {"together-a": "100m", "together-b": "200m"}
+    stack.kube.apply(*(deployment(n, 24, cpu=c, memory="64Mi", nodeSelector=team.selector) for n, c in sizes.items()))
+    eventually(
+        lambda: (
+            sum("conditions" in each["status"] for n in sizes for each in stack.kube.list("Pod", labels=f"app={n}"))
+            == 48
+        )
+    )
+    stack.kube.patch("NodePool", team.name, {"spec": {"limits": None}})
+
+    def closed():
+        return [each for each in team.nodes() if "joiner.sh/opens-with" in each["metadata"]["annotations"]]
+
+    def finish_booting(node):
+        taints = [each for each in node["spec"]["taints"] if each["key"] == "node.kubernetes.io/unschedulable"]
+        stack.kube.patch("Node", node["metadata"]["name"], {"spec": {"taints": taints}})
+
+    eventually(lambda: len(closed()) == 2)
+    assert all(each["spec"]["unschedulable"] for each in closed())
+    for each in closed():
+        finish_booting(each)
+    eventually(lambda: sum(len(stack.kube.running_pods(labels=f"app={n}")) for n in sizes) == 48)
+    assert not closed() and not any(each["spec"].get("unschedulable") for each in team.nodes())
+    assert len(team.planned()) == 2

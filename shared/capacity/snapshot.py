@@ -27,7 +27,7 @@ from shared.model.pods import PodRecord, PodShape
 from shared.model.policy import ClusterPolicy, policy_of
 from shared.model.quantities import Resources
 from shared.model.surge import SURGE_KINDS, lingering_shapes
-from shared.model.taints import Taint, is_ephemeral
+from shared.model.taints import CORDONED, Taint, is_ephemeral
 from shared.model.view import ClusterView, Fact
 from shared.planning.inputs import (
     DEFAULT_SPREAD_KINDS,
@@ -170,5 +170,6 @@ def _allocatable(machine: Machine, sizes: Sizes) -> Resources:
 
 
 def _lasting_taints(machine: Machine, taints: Iterable[Taint]) -> Iterator[Taint]:
-    startup = machine.claim.spec.startup_taints or ()
+    held_closed = machine.node and names.OPENS_WITH in machine.node.annotations
+    startup = [*(machine.claim.spec.startup_taints or ()), *([CORDONED] if held_closed else ())]
     return (taint for taint in taints if not (is_ephemeral(taint) or taint.among(startup)))

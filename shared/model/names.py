@@ -35,6 +35,7 @@ TERMINATION_TIMESTAMP = "karpenter.sh/nodeclaim-termination-timestamp"
 MIN_VALUES_RELAXED = "karpenter.sh/nodeclaim-min-values-relaxed"
 REQUESTED_DRA_DRIVERS = "karpenter.sh/requested-dra-drivers"
 DECISION = "joiner.sh/decision"  # on a NodeClaim: the decision that made it
+OPENS_WITH = "joiner.sh/opens-with"  # on a new Node that we keep cordoned until the others of that decision are up
 DRAIN_STARTED = "joiner.sh/drain-started"  # on a deleted NodeClaim
 POOL_BUDGETS = "joiner.sh/pool-budgets"  # on a NodeClaim, in case its pool is deleted
 SURGED_HASH = "joiner.sh/surged-hash"  # on a pod: the pod-template-hash that it had

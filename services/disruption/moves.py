@@ -37,6 +37,7 @@ from shared.runtime.work_queue import periodic
 
 _DEBOUNCE_SECONDS = 1
 _REST_FACTOR = 5  # a pass that finds nothing is followed by a rest this many times as long
+_BREATHER_SECONDS = 0.01  # the survey and the snapshot each walk every pod, so other work gets in between them
 _LOOKS_PER_PASS = 4
 _AFTER_A_REFUSAL = timedelta(seconds=5)
 _KEPT_QUIET_TIME = timedelta(minutes=15)
@@ -104,9 +105,10 @@ class Moves:
     async def _try(self, method: Method, found: Findings, survey: Survey, market: Market) -> bool:
         """Says whether it committed a move."""
         context, settings = self._context, self._settings
+        await asyncio.sleep(_BREATHER_SECONDS)
         snapshot = self._snapshots.take(market.sold_out, context.now(), market.catalog)
         prospects = [each for each in method.prospects if each.node in snapshot.machines]
-        review, pods = review_of(
+        review, pods = await review_of(
             prospects, snapshot, context.view, settings.scheduler_config, method.budgets, settings.surge
         )
         closed = found.doomed | found.idle

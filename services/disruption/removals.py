@@ -233,7 +233,7 @@ class Removals:
             for each in targets
             if failed
         ]
-        logger.info("called off a removal", decision=decided.decision, why=why)
+        logger.info("called off a removal", decision=decided.decision, why=why, claims=sorted(generations))
         await self._end(removal, "called_off", why, strikes)
         return None
 

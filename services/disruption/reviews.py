@@ -1,5 +1,6 @@
 """Puts nodes and their pods into the form that the search for moves takes."""
 
+import asyncio
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,8 +14,11 @@ from shared.model.pod_spec import SpreadConstraint
 from shared.model.pods import PodRecord
 from shared.model.surge import lingering_shapes
 from shared.model.view import ClusterView
-from shared.planning.inputs import groups_of
+from shared.planning.attachments import Attachments
+from shared.planning.default_spread import DefaultSpread
+from shared.planning.inputs import group_pods
 from shared.planning.moves.review import Candidate, Review
+from shared.planning.volumes import volume_needs
 
 _DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 _LEAST_POD_COST, _MOST_POD_COST = 0.1, 10
@@ -32,7 +36,7 @@ class Prospect:
         return self.member.claim.status.node_name
 
 
-def review_of(
+async def review_of(
     prospects: Sequence[Prospect],
     snapshot: Snapshot,
     view: ClusterView,
@@ -40,30 +44,38 @@ def review_of(
     budgets: Mapping[str, int],
     surge: bool = True,
 ) -> tuple[Review, dict[str, PodRecord]]:
-    """Also returns the pods that would move, by key."""
-    pods = {pod.key: pod for each in prospects for pod in view.pods_on(each.node) if pod.reschedulable}
-    groups = groups_of(view, pods.values(), default_spread)
-    on_node: defaultdict[str, defaultdict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for kind, group in enumerate(groups):
-        for key in group.pods:
-            on_node[pods[key].node_name][kind].append(key)
-    candidates = tuple(
-        Candidate(
-            node=each.node,
-            nodepool=each.member.claim.pool_name,
-            instance_type=each.member.claim.labels.get(names.INSTANCE_TYPE, ""),
-            capacity_type=each.member.claim.labels.get(names.CAPACITY_TYPE, ""),
-            usd_per_hour=each.usd_per_hour,
-            pods={str(kind): tuple(keys) for kind, keys in on_node[each.node].items()},
-            eviction_cost=eviction_cost(view.pods_on(each.node)),
-            due=each.due,
-            leaving=each.leaving,
-            lingering=lingering_shapes(view.pods_on(each.node), view) if surge else (),
+    """Also returns the pods that would move, by key. What walks the view is done at once, the rest off the loop."""
+    moving = {each.node: [pod for pod in view.pods_on(each.node) if pod.reschedulable] for each in prospects}
+    lingering = {node: lingering_shapes(pods, view) if surge else () for node, pods in moving.items()}
+    with_volumes = [pod for pods in moving.values() for pod in pods if pod.volume_claims]
+    volumes, spread = volume_needs(view, with_volumes, Attachments(view)), DefaultSpread(view, default_spread)
+
+    def assemble() -> tuple[Review, dict[str, PodRecord]]:
+        pods = {pod.key: pod for residents in moving.values() for pod in residents}
+        groups = group_pods(pods.values(), volumes, spread)
+        on_node: defaultdict[str, defaultdict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
+        for kind, group in enumerate(groups):
+            for key in group.pods:
+                on_node[pods[key].node_name][kind].append(key)
+        candidates = tuple(
+            Candidate(
+                node=each.node,
+                nodepool=each.member.claim.pool_name,
+                instance_type=each.member.claim.labels.get(names.INSTANCE_TYPE, ""),
+                capacity_type=each.member.claim.labels.get(names.CAPACITY_TYPE, ""),
+                usd_per_hour=each.usd_per_hour,
+                pods={str(kind): tuple(keys) for kind, keys in on_node[each.node].items()},
+                eviction_cost=eviction_cost(moving[each.node]),
+                due=each.due,
+                leaving=each.leaving,
+                lingering=lingering[each.node],
+            )
+            for each in prospects
         )
-        for each in prospects
-    )
-    kinds = tuple(replace(group, pods=()) for group in groups)
-    return Review(snapshot.problem, kinds, candidates, dict(budgets)), pods
+        kinds = tuple(replace(group, pods=()) for group in groups)
+        return Review(snapshot.problem, kinds, candidates, dict(budgets)), pods
+
+    return await asyncio.to_thread(assemble)
 
 
 def eviction_cost(pods: Iterable[PodRecord]) -> float:

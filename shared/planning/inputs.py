@@ -72,7 +72,7 @@ def problem_of(
     shapes: dict[str, PodShape] = {}
     attachments = Attachments(view)
     return Problem(
-        groups=groups_of(view, waiting, default_spread, attachments),
+        groups=group_pods(waiting, volume_needs(view, waiting, attachments), DefaultSpread(view, default_spread)),
         pools=tuple(pools),
         daemons=daemons_of(view.all(DaemonSet), _newest_requests(daemon_pods)),
         nodes=tuple(
@@ -83,16 +83,6 @@ def problem_of(
         namespaces={each.name: dict(each.labels) for each in view.all(Namespace)},
         attach_limits=attachments.expected_limits,
     )
-
-
-def groups_of(
-    view: ClusterView,
-    pods: Collection[PodRecord],
-    default_spread: Sequence[SpreadConstraint],
-    attachments: Attachments | None = None,
-) -> tuple[PodGroup, ...]:
-    volumes = volume_needs(view, pods, attachments or Attachments(view))
-    return group_pods(pods, volumes, DefaultSpread(view, default_spread))
 
 
 def group_pods(

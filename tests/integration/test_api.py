@@ -100,6 +100,19 @@ async def test_details(api):
     assert (default["usage"], default["limits"]) == ({"cpu": "12", "nodes": "3"}, {"cpu": "100"})
 
 
+async def test_a_replacement_shows_its_new_nodes_its_net_cost_and_the_pods_that_move(api):
+    old = ev.Target("m2", "m2", "m2", "default", 1.0, pods=("default/a", "default/b"))
+    new = ev.ChosenNode("successor", "gpu", PURCHASE, ("default/a",))
+    assert not await api.leader.propose(ev.RemovalDecided("swap", PROVENANCE, "Expired", "it is old", (old,), (new,)))
+
+    swap = (await api.get("decisions/swap")).json()
+    assert swap["summary"] == "Replace m2 with 1 node, moving 2 pods (Expired): it is old."
+    assert (swap["reason"], swap["usd_per_hour"], swap["nodes"][0]["claim"]) == ("Expired", -0.75, "successor")
+    assert swap["removed"][0]["pods"] == ["default/a", "default/b"]
+    for query in ({"pod": "default/b"}, {"nodeclaim": "successor"}, {"nodepool": "gpu", "status": "pending"}):
+        assert await listed(api, "decisions", **query) == ["swap"]
+
+
 async def test_bad_input_gets_422(api):
     everywhere = ["limit=0", "limit=1001", "limit=x", "cursor=%00", "cursor=", "typo=1", "nodepool=%27%3B--"]
     for url in [

@@ -64,13 +64,15 @@ class Survey:
                 "; ".join(budget_errors(pool.spec.disruption.budgets)) or f"its budgets let no node go as {reason} now"
             )
             self._context.effects.notify(pool, Notice("DisruptionBlocked", why, cause=reason))
-        if not (share := self._turns.share(pool.name, reason, budget, self.now, may_wait=ever)):
-            self.look_again_at(self.now + timedelta(seconds=1 if budget else 10))
+        if not (share := self._turns.share(pool.name, reason, budget, self.now, may_wait=ever)) and ever:
+            # Two reasons that find nothing to do must not hand the turn to and fro at full speed.
+            eager = budget and not self._turns.had_one_lately(pool.name, reason, self.now)
+            self.look_again_at(self.now + timedelta(seconds=1 if eager else 10))
         return share
 
     def end_turn(self, reason: ev.RemovalReason, allowances: Mapping[str, int]) -> None:
         for pool in filter(allowances.get, allowances):
-            self._turns.end(pool, reason)
+            self._turns.end(pool, reason, self.now)
 
     def target(self, member: Machine, price: float | None) -> ev.Target:
         claim, pool = member.claim, self._context.view.get(NodePool, member.claim.pool_name)

@@ -17,6 +17,7 @@ class Turns:
 
     def __init__(self) -> None:
         self._lines: defaultdict[str, dict[RemovalReason, datetime]] = defaultdict(dict)  # when each last asked
+        self._ended_at: dict[tuple[str, RemovalReason], datetime] = {}
 
     def share(self, pool: str, reason: RemovalReason, budget: int, now: datetime, *, may_wait: bool = True) -> int:
         """How much of the budget a reason with work to do may use: one node is kept for each that is ahead of it.
@@ -30,8 +31,12 @@ class Turns:
             del line[reason]
         return max(0, budget - ahead)
 
-    def end(self, pool: str, reason: RemovalReason) -> None:
+    def end(self, pool: str, reason: RemovalReason, now: datetime) -> None:
         self._lines[pool].pop(reason, None)
+        self._ended_at[pool, reason] = now
+
+    def had_one_lately(self, pool: str, reason: RemovalReason, now: datetime) -> bool:
+        return (pool, reason) in self._ended_at and now < self._ended_at[pool, reason] + _FORGOTTEN_AFTER
 
 
 class Rota:

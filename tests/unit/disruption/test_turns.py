@@ -17,7 +17,7 @@ def test_whatever_the_order_of_asking_each_reason_is_served_in_every_round(seed)
     for _ in range(40):
         shares = {each: turns.share("pool", each, 1, NOW) for each in dice.sample(REASONS, len(REASONS))}
         (reason,) = filter(shares.get, shares)
-        turns.end("pool", reason)
+        turns.end("pool", reason, NOW)
         served.append(reason)
     assert all(len(set(served[at : at + 4])) == 4 for at in range(36))
 

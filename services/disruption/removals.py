@@ -156,7 +156,9 @@ class Removals:
             return await self._call_off(removal, blocker.message, failed=blocker.brief)
         self._since.pop(decided.decision, None)
         async with self._starting:
-            if within_budget := removal.started_at is not None or self._within_budget(removal, targets):
+            # A crash may lie between the start and the first deletion, and the budget may have closed meanwhile.
+            under_way = removal.started_at is not None and len(targets) < len(decided.targets)
+            if within_budget := under_way or self._within_budget(removal, targets):
                 why = decided.reason.lower(), f"decision {decided.decision}"
                 deletions = (ev.ClaimDeleting(each.name, *why) for each in targets)
                 await context.gate.record(ev.RemovalStarted(decided.decision), *deletions)
@@ -193,9 +195,8 @@ class Removals:
     def _within_budget(self, removal: Removal, targets: Sequence[Machine]) -> bool:
         """The budget may have shrunk since the gate admitted this. Removals that have not started give way."""
         context, state = self._context, self._context.state
-        started = {
-            target.claim for each in state.removals.values() if each.started_at for target in each.decided.targets
-        }
+        others = (each for each in state.removals.values() if each.started_at and each is not removal)
+        started = {target.claim for each in others for target in each.decided.targets}
         members = by_pool(replace(each, in_removal=each.name in started) for each in fleet(context.view, state))
         return all(
             (pool := context.view.get(NodePool, name))

@@ -107,8 +107,7 @@ class Controllers:
             if name not in served and scheduler.is_open(node):
                 self._create_pod(owner, spec=scheduler.pin_to(name))
         for pod in self._pods_of(owner):
-            node = nodes.get(scheduler.pinned_to(pod))
-            if not (node_of(pod) or (node and scheduler.is_open(node))):
+            if scheduler.pinned_to(pod) not in nodes:
                 self._server.delete("pods", key_of(pod))
 
     def _job(self, owner):

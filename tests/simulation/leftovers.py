@@ -19,7 +19,7 @@ from tests.simulation.objects import (
 from tests.simulation.story import REVISION
 
 
-def leftovers(world):
+def leftovers(world, rules):
     """Yields whatever is amiss."""
     server = world.server
     pods = list(filter(is_active, server.all("pods")))
@@ -37,7 +37,9 @@ def leftovers(world):
     for claim in claims:
         template = server.get("nodepools", pool_of(claim))["spec"]["template"]
         wanted = labels_of(template).get(REVISION), template["spec"]["expireAfter"]
-        if (labels_of(claim).get(REVISION), claim["spec"]["expireAfter"]) != wanted:
+        used = sum(_cpu_of(each) for each in claims if pool_of(each) == pool_of(claim))
+        replaceable = used + _cpu_of(claim) <= rules[pool_of(claim)].cpu_limit  # its replacement has to come first
+        if replaceable and (labels_of(claim).get(REVISION), claim["spec"]["expireAfter"]) != wanted:
             yield f"claim {name_of(claim)} is left drifted"
         if is_deleting(claim) or is_true(claim, "DisruptionReason") or not is_true(claim, "Ready"):
             yield f"claim {name_of(claim)} is left half way"
@@ -50,3 +52,7 @@ def leftovers(world):
     for stream in world.postgres.open_streams:
         if stream.startswith(("claim/", "decision/")) and stream not in expected:
             yield f"stream {stream} is left open"
+
+
+def _cpu_of(claim):
+    return int(labels_of(claim).get("cores", 0))

@@ -51,8 +51,8 @@ async def _plot(world, story, days, lull_hours):
             while (left := max(calm_at, world.last_write_at) + _QUIET - clock.seconds()) > 0:
                 await asyncio.sleep(left + 1)
     except TimeoutError:
-        world.fail(f"the fleet does not converge: {list(leftovers(world))}")
-    if amiss := list(leftovers(world)):
+        world.fail(f"the fleet does not converge: {list(leftovers(world, story.rules))}")
+    if amiss := list(leftovers(world, story.rules)):
         world.fail(f"at rest, {'; '.join(amiss)}")
     rested_at = clock.seconds()
     await asyncio.sleep(_STILL)

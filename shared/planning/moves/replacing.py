@@ -1,7 +1,5 @@
 """Replaces nodes that have to go, at whatever price."""
 
-from collections import Counter
-
 from shared.model.catalog import Catalog
 from shared.planning.moves.review import Move, Review, Verdict
 from shared.planning.moves.trials import Ground
@@ -10,22 +8,20 @@ _MOST_TRIALS = 8
 
 
 def replace_outdated(review: Review, catalog: Catalog) -> Verdict:
-    """Takes the candidates in their order. One whose pods fit nowhere makes way for the next."""
-    ground, budgets = Ground(review, catalog), Counter(review.budgets)
-    waiting = [each for each in review.candidates if each.due and each.node not in ground.hosts]
+    """Takes each pool's candidates in their order. One whose pods fit nowhere makes way for the next.
+
+    No move spans pools, or a pool whose new nodes fail would stop the others' rolls too.
+    """
+    ground = Ground(review, catalog)
     moves: list[Move] = []
-    for _ in range(_MOST_TRIALS):
-        room, targets = budgets.copy(), []
-        for each in waiting:
-            if room[each.nodepool] > 0:
-                room[each.nodepool] -= 1
-                targets.append(each)
-        if not targets:
-            break
-        trial = ground.attempt(targets)
-        ground.accept(trial)
-        moves += trial.moves()
-        budgets -= Counter(each.nodepool for each in trial.targets)
-        tried = {each.node for each in targets}
-        waiting = [each for each in waiting if each.node not in tried]
+    for pool, budget in sorted(review.budgets.items()):
+        waiting = [each for each in review.candidates if each.nodepool == pool and each.node not in ground.hosts]
+        for _ in range(_MOST_TRIALS):
+            targets, waiting = waiting[:budget], waiting[budget:]
+            if not targets:
+                break
+            trial = ground.attempt(targets)
+            ground.accept(trial)
+            moves += trial.moves()
+            budget -= len(trial.targets)
     return Verdict(tuple(moves), kept=ground.kept)

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from functools import partial
 
 from tests.simulation import clock
 from tests.simulation.clock import DAY, HOUR, MINUTE, VirtualLoop
@@ -16,33 +17,36 @@ _TRACE_LINES = 150
 
 
 def simulate(seed, days, lull_hours=1):
-    """Returns the world as it ended. Raises AssertionError, with the seed and the end of the trace."""
+    chosen = f"SIMULATION_SEEDS={seed} SIMULATION_DAYS={days} SIMULATION_LULL_HOURS={lull_hours}"
+    return play(seed, partial(_storm_and_calm, days=days, lull_hours=lull_hours), chosen)
+
+
+def play(seed, plot, how_to_repeat="run this test"):
+    """Returns the world as `plot(world, story)` left it. Raises AssertionError, with the end of the trace."""
     with asyncio.Runner(loop_factory=VirtualLoop) as runner:
-        return runner.run(_simulate(seed, days, lull_hours))
+        return runner.run(_play(seed, plot, how_to_repeat))
 
 
-async def _simulate(seed, days, lull_hours):
+async def _play(seed, plot, how_to_repeat):
     world = World(seed)
     story = Story(world, seed)
     Invariants(world, story.rules, story.cap)
     with world.in_charge():
         story.set_up()
         world.start()
-        plot = world.spawn(_plot(world, story, days, lull_hours))
-        await asyncio.wait([plot, world.failure], return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait([world.spawn(plot(world, story)), world.failure], return_when=asyncio.FIRST_COMPLETED)
         await world.stop()
     if world.failure.done():
         error = world.failure.exception()
         hashing = os.environ.get("PYTHONHASHSEED", "random")
         error.add_note("\n".join(world.trace[-_TRACE_LINES:]))
-        chosen = f"SIMULATION_SEEDS={seed} SIMULATION_DAYS={days} SIMULATION_LULL_HOURS={lull_hours}"
-        error.add_note(f"To repeat: {chosen} (PYTHONHASHSEED was {hashing})")
+        error.add_note(f"To repeat: {how_to_repeat} (PYTHONHASHSEED was {hashing})")
         error.world = world
         raise error
     return world
 
 
-async def _plot(world, story, days, lull_hours):
+async def _storm_and_calm(world, story, days, lull_hours):
     await story.unfold(days * DAY, lull_hours * HOUR)
     try:
         async with asyncio.timeout(_LONGEST_SETTLING):

@@ -1,4 +1,4 @@
-"""Measures how the planner scales. Exits with 1 if a goal is missed or a pod is refused."""
+"""Measures how the planner and consolidation scale. Exits with 1 if a goal is missed or a pod is refused."""
 
 import argparse
 import json
@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 import yaml
 
 from tests.benchmarks import generators
+from tests.benchmarks.consolidation import measure_pass
 from tests.benchmarks.measuring import command_seconds, in_own_process, measure, write
 
 GIB = 2**30
@@ -40,9 +41,9 @@ def run(folder, seed, repeats):
     solves = whole / found["backlog"].solve_seconds
     print(f"\njoiner plan on the backlog as YAML, from start to exit: {whole:.3f} s, or {solves:.1f} solves\n")
 
-    goals = list(goals_of(found))
+    goals = [*goals_of(found), *consolidation_goals(seed, repeats)]
     for title, value, most in goals:
-        print(f"{title:38}{value:8.3f}   at most {most:<5}{'met' if value <= most else 'MISSED'}")
+        print(f"{title:40}{value:8.3f}   at most {most:<5}{'met' if value <= most else 'MISSED'}")
     return all(value <= most for _, value, most in goals) and not any(each.refused for each in found.values())
 
 
@@ -52,6 +53,22 @@ def goals_of(found):
         yield f"{name}-x10 / {name}, solve", large.solve_seconds / small.solve_seconds, 12
         yield f"{name}-x10, peak GiB", large.peak_bytes / GIB, 2
     yield "full-cluster, solve / load", found["full-cluster"].solve_seconds / found["full-cluster"].load_seconds, 0.1
+
+
+def consolidation_goals(seed, repeats):
+    print("NODES     PODS  SAVINGS FOUND  NEEDLESS MOVES   PASS s  LONGEST STALL s")
+    passes = {}
+    for nodes in (500, 5000):
+        runs = (in_own_process(measure_pass, nodes, seed) for _ in range(repeats))
+        each = passes[nodes] = min(runs, key=lambda run: run.seconds)
+        print(
+            f"{nodes:5,}{each.pods:9,}{each.found:15.1%}{each.needless:16,}"
+            f"{each.seconds:9.3f}{each.longest_stall_seconds:17.3f}",
+            flush=True,
+        )
+    print()
+    yield "consolidation, 5,000 / 500 nodes", passes[5000].seconds / passes[500].seconds, 12
+    yield "consolidation, savings missed in 5,000", 1 - passes[5000].found, 0.1
 
 
 def main():

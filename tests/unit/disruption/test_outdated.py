@@ -113,6 +113,15 @@ def test_a_roll_doubles_up_to_the_budget_and_moves_each_pod_once():
     assert fleet.pool_conditions["default"] is None
 
 
+def test_pools_roll_in_moves_of_their_own():
+    fleet, (node,) = full_nodes(1)
+    fleet.set_pool("second")
+    other = fleet.add_node("small", replicas(pods("web", 2)), pool="second")
+    for name in ("default", "second"):
+        fleet.set_pool(name, **NEW_TEMPLATE)
+    assert [targets([each]) for each in fleet.decide()] == [[node], [other]]
+
+
 def test_nodes_without_pods_do_not_widen_a_roll():
     fleet, _ = full_nodes(2)
     empty = fleet.add_node("small")

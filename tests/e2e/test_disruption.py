@@ -1,14 +1,15 @@
 """Consolidation, drift and expiry on a whole stack, and what is left when they go wrong."""
 
 from datetime import datetime, timedelta
+from functools import partial
 
 import pytest
 
-from tests.support import manifests
+from tests.support import manifests, waiting
 from tests.support.autoscaling import Team, instance_owners, is_tainted, logged, name_of, notices
 from tests.support.kube import KubeError, condition
 from tests.support.scenarios import HOLD, deleting, message, scenario, stack_with_scenarios, state, taint_keys
-from tests.support.waiting import consistently, eventually
+from tests.support.waiting import consistently
 
 pytestmark = pytest.mark.xdist_group("disruption")
 
@@ -16,6 +17,8 @@ INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 NEVER_JOIN, PENDING_HOOK = "joiner.sh/simulate-never-join", "joiner.sh/simulate-pending-hook"
 FROZEN = "example.com/frozen"
+
+eventually = partial(waiting.eventually, poll_s=1)  # eight scenarios that poll fast would swamp the API server
 
 
 @pytest.fixture(scope="module")

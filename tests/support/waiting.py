@@ -5,7 +5,7 @@ import time
 POLL_S = 0.1
 
 
-def eventually(check, timeout=60, message=None):
+def eventually(check, timeout=60, message=None, poll_s=POLL_S):
     """Return the first truthy result of `check()`. A failed `assert` inside it counts as "not yet".
 
     So a check made of asserts ends with `return True`; the last failed assert is shown if time runs out.
@@ -21,7 +21,7 @@ def eventually(check, timeout=60, message=None):
             failure = error
         if time.monotonic() > deadline:
             raise AssertionError(f"{message or 'not true'} after {timeout} s: {failure or repr(result)}") from failure
-        time.sleep(POLL_S)
+        time.sleep(poll_s)
 
 
 def consistently(check, duration=3, message=None):

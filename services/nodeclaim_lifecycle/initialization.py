@@ -39,7 +39,7 @@ def initialized_condition(claim: NodeClaim, node: Node | None) -> Condition:
     if missing := sorted(name for name, amount in asked.items() if amount and not offered.get(name)):
         return waiting("ResourceNotRegistered", f"the Node does not offer {', '.join(missing)} yet")
     if names.OPENS_WITH in node.annotations:
-        return waiting("AwaitingOtherNodes", "the Node opens together with the others that were bought with it")
+        return waiting("NotOpenYet", "the Node waits for its daemons, or for the others that were bought with it")
     return conditions.true(conditions.INITIALIZED)
 
 

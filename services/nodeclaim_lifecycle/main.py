@@ -6,13 +6,14 @@ from services.nodeclaim_lifecycle.opening import Opener
 from services.nodeclaim_lifecycle.pools import Pools
 from services.nodeclaim_lifecycle.settings import LifecycleSettings
 from services.nodeclaim_lifecycle.standing import Standings
-from shared.model.cluster import Node
+from shared.model.cluster import DaemonSet, Node
 from shared.model.karpenter import KWOKNodeClass, NodeClaim, NodePool
+from shared.model.pods import PodRecord
 from shared.runtime.service import Process, run_service
 
 
 async def start(process: Process[LifecycleSettings]) -> None:
-    context, _ = await process.lead_with_view([NodePool, KWOKNodeClass, NodeClaim, Node])
+    context, _ = await process.lead_with_view([NodePool, KWOKNodeClass, NodeClaim, Node, DaemonSet, PodRecord])
     pools, garbage = Pools(context), GarbageCollector(context, process.settings)
     claims = Claims(context, process.settings, pools)
     process.spawn(pools.run(), claims.run(), Standings(context).run(), Opener(context).run())

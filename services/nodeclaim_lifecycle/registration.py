@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from services.nodeclaim_lifecycle.opening import opens_with_others
+from services.nodeclaim_lifecycle.opening import opening_group
 from services.nodeclaim_lifecycle.steps import Step, shortened
 from shared.model import conditions, names
 from shared.model.cluster import Node
@@ -39,8 +39,8 @@ async def register(context: Context, claim: NodeClaim) -> Step | None:
     if not (changed := await context.effects.edit(claim, lambda live: metadata_patch(live, labels, annotations))):
         return None
     waiting = [hook for hook in hooks if not hook.passed]
-    together = opens_with_others(changed, context.state)
-    if not await context.effects.edit(node, lambda live: _sync(live, changed, finish=not waiting, together=together)):
+    group = opening_group(changed, context.view, context.state)
+    if not await context.effects.edit(node, lambda live: _sync(live, changed, finish=not waiting, group=group)):
         return Step(changed, _NOT_FOUND)
     if waiting:
         return _wait_for(changed, waiting)
@@ -65,14 +65,14 @@ def _is_registered(node: Node) -> bool:
     return node.labels.get(names.REGISTERED) == "true"
 
 
-def _sync(node: Node, claim: NodeClaim, finish: bool, together: bool) -> Json:
+def _sync(node: Node, claim: NodeClaim, finish: bool, group: str | None) -> Json:
     """Taints are copied only once: a startup taint that its agent has removed must not come back."""
     copy_taints = not _is_registered(node) and node.labels.get(names.DO_NOT_SYNC_TAINTS) != "true"
     first_sync = all(owner.uid != claim.uid for owner in node.metadata.owner_references)
     taints = [*(claim.spec.taints or ()), *((claim.spec.startup_taints or ()) if first_sync else ())]
     labels = {**claim.labels, **({names.REGISTERED: "true"} if finish else {})}
-    cordon = together and finish and not _is_registered(node) and not node.spec.unschedulable
-    annotations = {**claim.annotations, **({names.OPENS_WITH: claim.annotations[names.DECISION]} if cordon else {})}
+    cordon = group if finish and not _is_registered(node) and not node.spec.unschedulable else None
+    annotations = {**claim.annotations, **({names.OPENS_WITH: cordon} if cordon else {})}
     added = [*(taints if copy_taints else ()), *([CORDONED] if cordon else ())]
     patch = taints_patch(node, add=added, remove=[UNREGISTERED] if finish else ())
     if cordon:

@@ -166,3 +166,15 @@ def test_nodes_bought_together_open_together_and_no_other_is_bought_meanwhile(si
     eventually(lambda: sum(len(stack.kube.running_pods(labels=f"app={n}")) for n in sizes) == 48)
     assert not closed() and not any(each["spec"].get("unschedulable") for each in team.nodes())
     assert len(team.planned()) == 2
+
+
+@scenario
+def test_a_backlog_does_not_take_the_room_of_a_new_nodes_daemon(site):
+    """The daemon's pod is made only once the node is Ready, so it is last in the scheduler's queue."""
+    kube = site.kube
+    team = Team(site.stack, site.name, types=("m5.xlarge",), limits={"nodes": 1})
+    kube.apply(daemon_set("late-agent", cpu="2", nodeSelector=team.selector))
+    kube.apply(deployment("crowd", 6, cpu="900m", memory="64Mi", nodeSelector=team.selector))
+    eventually(lambda: kube.running_pods(labels="app=late-agent") and kube.running_pods(labels="app=crowd"))
+    eventually(lambda: len(kube.running_pods(labels="app=crowd")) == 2)
+    assert not any(each["spec"].get("unschedulable") for each in team.nodes())

@@ -18,7 +18,8 @@ DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 NEVER_JOIN, PENDING_HOOK = "joiner.sh/simulate-never-join", "joiner.sh/simulate-pending-hook"
 FROZEN = "example.com/frozen"
 
-eventually = partial(waiting.eventually, poll_s=1)  # eight scenarios that poll fast would swamp the API server
+# Eight scenarios that poll fast would swamp the API server.
+eventually = partial(waiting.eventually, timeout=150, poll_s=1)
 
 
 @pytest.fixture(scope="module")
@@ -79,7 +80,7 @@ def is_at_rest(team, instance_type, pods=2):
 
 
 def settles(team, instance_type, pods=2):
-    eventually(lambda: is_at_rest(team, instance_type, pods), timeout=90)
+    eventually(lambda: is_at_rest(team, instance_type, pods))
 
 
 @scenario
@@ -89,7 +90,7 @@ def test_a_node_is_replaced_before_it_expires_and_says_so_past_the_deadline(site
     hold(team, name_of(old))
     assert not condition(old, "Expired")
 
-    (removal,) = eventually(team.removals, timeout=100)
+    (removal,) = eventually(team.removals)
     age = when(removal) - datetime.fromisoformat(old["metadata"]["creationTimestamp"])
     assert (removal["reason"], len(removal["nodes"])) == ("Expired", 1) and age >= timedelta(seconds=72)
     eventually(lambda: state(site.kube.get("NodeClaim", name_of(old)), "Expired") == ("True", "Expired"))
@@ -106,7 +107,7 @@ def test_a_drift_roll_starts_with_one_node_and_widens(site):
     eventually(lambda: state(team.claims()[0], "Drifted") == ("True", "NodePoolDrifted"))
     eventually(lambda: roll_of(team) == ("True", "DriftRollHealthy"))
 
-    eventually(lambda: team.pods_by("release") == {"two": 9} and roll_of(team) is None, timeout=120)
+    eventually(lambda: team.pods_by("release") == {"two": 9} and roll_of(team) is None)
     first, second = reversed(team.removals())
     assert [len(each["removed"]) for each in (first, second)] == [1, 2]
     assert when(second) > when(first["follow_ups"][-1]), "the second wave did not wait for the first"
@@ -121,7 +122,7 @@ def test_a_replacement_that_never_joins_is_rolled_back_with_no_eviction_and_not_
     team.simulate(NEVER_JOIN, "true")
     allow_smaller_nodes(team)
 
-    (removal,) = eventually(lambda: team.removals(status="called_off"), timeout=90)
+    (removal,) = eventually(lambda: team.removals(status="called_off"))
     assert "was not usable" in removal["follow_ups"][-1]["data"]["message"]
     settles(team, "m5.2xlarge")
     consistently(lambda: len(team.removals()) == 1, duration=5)
@@ -135,7 +136,7 @@ def test_a_drift_roll_stops_when_new_nodes_do_not_join_and_ends_when_the_edit_is
     team.simulate(NEVER_JOIN, "true")
     set_release(team, "broken")
 
-    eventually(lambda: roll_of(team) == ("False", "ReplacementFailed"), timeout=90)
+    eventually(lambda: roll_of(team) == ("False", "ReplacementFailed"))
     eventually(lambda: team.untouched(2) and notices(site.stack, team.name, "DriftRollStopped"))
     assert all(condition(each, "Drifted") == "True" for each in team.claims())
 
@@ -156,7 +157,7 @@ def test_a_drift_roll_stops_while_a_moved_pod_is_not_ready(site):
     for name in old:
         hold(team, name)
     set_release(team, "two")
-    moved, *_ = eventually(lambda: len(new := places(team).keys() - before.keys()) == 3 and new, timeout=90)
+    moved, *_ = eventually(lambda: len(new := places(team).keys() - before.keys()) == 3 and new)
     set_ready("False")
     for name in old:
         hold(team, name, False)

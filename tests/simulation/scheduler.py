@@ -52,14 +52,14 @@ def pinned_to(pod):
 def _score(pod, name, nodes, placed):
     """None if it cannot go there. Otherwise untainted nodes come first, and then the emptiest."""
     spec, node = pod["spec"], nodes[name]
-    selected = spec.get("nodeSelector", {}).items() <= labels_of(node).items()
-    if not (is_open(node) and selected and pinned_to(pod) in (None, name)):
+    selected = [each for each in nodes if spec.get("nodeSelector", {}).items() <= labels_of(nodes[each]).items()]
+    if not (is_open(node) and name in selected and pinned_to(pod) in (None, name)):
         return None
     residents = [each for each in placed if node_of(each) == name]
     if "podAntiAffinity" in spec.get("affinity", {}) and app_of(pod) in map(app_of, residents):
         return None
     for spread in spec.get("topologySpreadConstraints", ()):
-        domain_of = {each: labels_of(nodes[each])[spread["topologyKey"]] for each in nodes}
+        domain_of = {each: labels_of(nodes[each])[spread["topologyKey"]] for each in selected}
         peers = Counter(domain_of[node_of(each)] for each in placed if app_of(each) == app_of(pod) and is_active(each))
         if peers[domain_of[name]] + 1 - min(peers[each] for each in domain_of.values()) > spread["maxSkew"]:
             return None

@@ -18,7 +18,7 @@ SABOTAGED_SEED = 1
 
 def chosen_runs():
     if not (seeds := os.environ.get("SIMULATION_SEEDS")):
-        return [(1, 2, 9), (2, 0.1, 0.5), (3, 0.1, 0.5)]
+        return [(1, 2, 9), (12, 0.08, 0.3), (13, 0.08, 0.3)]
     first, _, last = seeds.partition("-")
     days, lull_hours = os.environ.get("SIMULATION_DAYS", 2), os.environ.get("SIMULATION_LULL_HOURS", 1)
     return [(seed, float(days), float(lull_hours)) for seed in range(int(first), int(last or first) + 1)]

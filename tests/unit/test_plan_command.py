@@ -344,3 +344,40 @@ def test_missing_files_exit_with_2(tmp_path):
         result = run(option, tmp_path / "absent", "-f", "-")
         assert result.exit_code == 2
         assert "absent: No such file" in result.stderr
+
+
+def policy(name="default", api_version="joiner.sh/v1alpha1", **cap):
+    return workload("ClusterPolicy", name, api_version, cap=cap)
+
+
+@pytest.mark.parametrize("cap", [{"nodes": 4}, {"cpu": 16}, {"usdPerHour": 0.7}], ids=str)
+def test_a_cap_counts_the_pools_nodes_and_keeps_room_for_one_replacement(cap):
+    bought = {names.INSTANCE_TYPE: "m6a.xlarge", names.CAPACITY_TYPE: "on-demand"}
+    pool = node_pool(requirements=[requirement(*each) for each in bought.items()])
+    ours = existing_node("ours", "4", bought | {names.ZONE: "us-east-1a", names.NODEPOOL: "default"})
+    manifests = pool, ours, existing_node("foreign", "4"), deployment("web", 6, cpu="3")
+
+    planned = report(*manifests, policy(**cap), exit_code=1)
+
+    assert len(planned["nodes"]) == 2
+    assert [each["codes"] for each in planned["unschedulable"]] == [["cap"]] * 2
+    assert len(report(*manifests, policy(api_version="kyverno.io/v1", **cap))["nodes"]) == 4
+
+
+def test_a_node_of_unknown_price_is_noted_under_a_cap_on_dollars():
+    planned = report(existing_node("odd", "4", {names.NODEPOOL: "default"}), policy(usdPerHour=5))
+    assert "at its highest price: Node odd" in notes(planned)
+
+
+@pytest.mark.parametrize(
+    ("faulty", "path"),
+    [
+        (policy("other"), "metadata.name"),
+        (policy(nodes=-1), "spec.cap.nodes"),
+        (policy(cpu="many"), "spec.cap.cpu"),
+        (policy(usdPerHour=float("inf")), "spec.cap.usdPerHour"),
+    ],
+)
+def test_a_faulty_cluster_policy_is_bad_input(faulty, path):
+    result = run("-f", "-", stdin=yaml.safe_dump(faulty))
+    assert (result.exit_code, path in result.output) == (2, True)

@@ -7,6 +7,7 @@ from shared.model.cluster import DaemonSet, Node, PersistentVolume, PersistentVo
 from shared.model.karpenter import NodePool
 from shared.model.meta import KubeObject
 from shared.model.pod_spec import Pod, PodSpec
+from shared.model.policy import CAPPED, POLICY_NAME, ClusterPolicy
 from shared.model.pool_validation import validation_errors
 from shared.model.quantities import Quantities, parse_quantity
 
@@ -17,6 +18,8 @@ def faults_of(decoded: KubeObject) -> Iterator[str]:
     match decoded:
         case NodePool():
             yield from validation_errors(decoded)
+        case ClusterPolicy():
+            yield from _policy_faults(decoded)
         case Node():
             yield from _quantity_faults("status.capacity", decoded.status.capacity)
             yield from _quantity_faults("status.allocatable", decoded.status.allocatable)
@@ -34,6 +37,14 @@ def faults_of(decoded: KubeObject) -> Iterator[str]:
             yield from _pod_faults("spec.jobTemplate.spec.template.spec", decoded.template.spec)
         case Replicated() | Job() | DaemonSet():
             yield from _pod_faults("spec.template.spec", decoded.spec.template.spec)
+
+
+def _policy_faults(policy: ClusterPolicy) -> Iterator[str]:
+    if policy.name != POLICY_NAME:
+        yield f"metadata.name: there is one ClusterPolicy, named {POLICY_NAME}"
+    cap = policy.spec.cap
+    given = zip(CAPPED, (cap.nodes, cap.cpu, cap.usd_per_hour), strict=True)
+    yield from _quantity_faults("spec.cap", {name: amount for name, amount in given if amount is not None})
 
 
 def _pod_faults(path: str, spec: PodSpec) -> Iterator[str]:

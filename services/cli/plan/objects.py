@@ -15,6 +15,7 @@ from services.cli.plan.faults import faults_of
 from shared.model import cluster
 from shared.model.karpenter import NodePool
 from shared.model.meta import Json, KubeObject
+from shared.model.policy import ClusterPolicy
 
 T = TypeVar("T", bound=KubeObject)
 Identity = tuple[str, str, str]  # kind, namespace, name
@@ -46,6 +47,7 @@ _KINDS = {
     "Namespace": _Kind(cluster.Namespace, namespaced=False),
     "Node": _Kind(cluster.Node, namespaced=False),
     "NodePool": _Kind(NodePool, ("karpenter.sh",), namespaced=False),
+    "ClusterPolicy": _Kind(ClusterPolicy, ("joiner.sh",), namespaced=False),
     "Provisioner": _Kind(NodePool, ("karpenter.sh",), namespaced=False),
 }
 _OLD_POOLS = {
@@ -139,7 +141,7 @@ def _is_misspelt(kind: str, group: str) -> bool:
     """Passing over a mistyped workload would leave its pods out of the plan unnoticed."""
     if group in ("apps", "batch"):
         return kind != "ControllerRevision"  # the only other kind that these groups have
-    return group in ("", "karpenter.sh") and kind.casefold() in map(str.casefold, _KINDS)
+    return group in ("", "karpenter.sh", "joiner.sh") and kind.casefold() in map(str.casefold, _KINDS)
 
 
 def _decoded(manifest: Json, model: type[T]) -> T:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
+from services.cli.plan.cap import cap_of
 from services.cli.plan.objects import Objects
 from services.cli.plan.pods import Population
 from services.cli.plan.storage import assumed_storage
@@ -17,6 +18,7 @@ from shared.model.karpenter import NodeClaimTemplate, NodeClassRef, NodePool, No
 from shared.model.meta import ObjectMeta
 from shared.model.pod_spec import SpreadConstraint
 from shared.model.pods import PodRecord
+from shared.model.policy import ClusterPolicy, policy_of
 from shared.model.quantities import parse_resources, total
 from shared.model.selectors import Requirement
 from shared.model.view import ClusterView
@@ -39,7 +41,7 @@ DEFAULT_POOL = NodePool(
 )
 _DEFAULT_POOL_NOTE = "With no NodePool given, the default is on-demand, linux, amd64, no burstable or c1/m1/m2 types."
 
-_TAKEN_AS_GIVEN = (Node, DaemonSet, Namespace, Service, PersistentVolume, CSINode, VolumeAttachment)
+_TAKEN_AS_GIVEN = (Node, DaemonSet, Namespace, Service, PersistentVolume, CSINode, VolumeAttachment, ClusterPolicy)
 _CLOUD_LABELS = (
     "karpenter.k8s.aws/",
     "karpenter.kwok.sh/instance-",
@@ -69,7 +71,10 @@ def scenario_of(
     problem = problem_of(view, waiting, map(running_node, nodes.values()), states, default_spread)
     used = Counter(filter(None, (reservation_of(node.labels) for node in nodes.values())))
     notes = [*_pool_notes(pools, catalog), *storage_notes, *_input_notes(objects, population, waiting)]
-    return msgspec.structs.replace(problem, reservations_used=dict(used)), notes
+    cap, unpriced = cap_of(policy_of(view).cap.limits, objects.of(Node), catalog)
+    if unpriced:
+        notes.append(f"Not in the catalog, so charged to the cap at its highest price: Node {listed(unpriced)}.")
+    return msgspec.structs.replace(problem, reservations_used=dict(used), cap=cap), notes
 
 
 def _pool_state(pool: NodePool, nodes: Sequence[Node]) -> PoolState:

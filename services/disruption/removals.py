@@ -234,8 +234,9 @@ class Removals:
             for each in targets
             if failed
         ]
+        spared = [ev.ClaimSpared(each.name) for each in targets if removal.started_at and not each.claim.deleting]
         logger.info("called off a removal", decision=decided.decision, why=why, claims=sorted(generations))
-        await self._end(removal, "called_off", why, strikes)
+        await self._end(removal, "called_off", why, [*spared, *strikes])
         return None
 
     async def _drop(self, replacement: str, why: str) -> None:
@@ -248,9 +249,9 @@ class Removals:
             await context.gate.record(ev.ClaimClosed(replacement, "never_created"))
 
     async def _end(
-        self, removal: Removal, outcome: ev.RemovalOutcome, why: str = "", strikes: Sequence[ev.Event] = ()
+        self, removal: Removal, outcome: ev.RemovalOutcome, why: str = "", notes: Sequence[ev.Event] = ()
     ) -> None:
-        await self._context.gate.record(*strikes, ev.RemovalEnded(removal.decided.decision, outcome, why))
+        await self._context.gate.record(*notes, ev.RemovalEnded(removal.decided.decision, outcome, why))
         self._since.pop(removal.decided.decision, None)
         self._rolls.note_end(removal.decided, went_well=outcome == "completed")
 

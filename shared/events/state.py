@@ -58,6 +58,10 @@ def _may_follow(event: ev.Event, seen: set[type] | None) -> bool:
     return event.REPEATS or not (event.OPENS or type(event) in seen)
 
 
+def _seen_after(event: ev.Event | None, seen: set[type]) -> set[type]:
+    return (seen - {ev.ClaimDeleting} if isinstance(event, ev.ClaimSpared) else seen) | {type(event)}
+
+
 @dataclass
 class State:
     position: int = 0
@@ -84,14 +88,14 @@ class State:
             seen = seen_after.get(event.stream, stream.seen if stream else None)
             if _may_follow(event, seen):
                 news.append((event, stream.version if stream else 0))
-                seen_after[event.stream] = None if event.CLOSES else {*(seen or ()), type(event)}
+                seen_after[event.stream] = None if event.CLOSES else _seen_after(event, seen or set())
         return news
 
     def evolve(self, recorded: ev.Recorded) -> None:
         self.position = recorded.position
         stream = self.streams.setdefault(recorded.stream, OpenStream())
         stream.version = recorded.version
-        stream.seen.add(type(recorded.event))
+        stream.seen = _seen_after(recorded.event, stream.seen)
         if isinstance(recorded.event, ev.ClaimEvent):
             self._evolve_claim(recorded.event, recorded)
         elif isinstance(recorded.event, ev.DecisionEvent):
@@ -121,6 +125,8 @@ class State:
                 history.held_until = until
             case ev.ClaimDeleting() if history:
                 history.deletion = event
+            case ev.ClaimSpared() if history:
+                history.deletion = None
             case ev.RoomPlanned(awaited=awaited, pods=pods) if history:
                 history.awaited, history.room_for = awaited, frozenset(pods)
             case ev.RemovalFailed() if history:

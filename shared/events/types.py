@@ -122,6 +122,12 @@ class ClaimDeleting(ClaimEvent, frozen=True):
     message: str = ""
 
 
+class ClaimSpared(ClaimEvent, frozen=True):
+    """Takes back its `ClaimDeleting`: the removal was called off before the deletion was sent."""
+
+    REPEATS: ClassVar[bool] = True
+
+
 class RoomPlanned(ClaimEvent, frozen=True):
     """The pods of this departing node will fit elsewhere once these claims are initialised."""
 
@@ -298,6 +304,7 @@ Event = (
     | ClaimInitialized
     | ClaimHeld
     | ClaimDeleting
+    | ClaimSpared
     | RoomPlanned
     | PodEvicted
     | RemovalFailed

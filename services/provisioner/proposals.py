@@ -1,6 +1,6 @@
 """What a plan means for nodes that exist already: holds, drains that wait for room, claims to give up. Pure."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 
 from shared.capacity.snapshot import Snapshot
@@ -24,12 +24,17 @@ def forsaken_claims(plan: Plan, snapshot: Snapshot) -> Iterator[NodeClaim]:
             yield snapshot.machines[name].claim
 
 
-def holds(plan: Plan, snapshot: Snapshot, state: State, now: datetime) -> Iterator[ev.Event]:
-    """Running nodes that pods were seated on. Disruption itself spares starting and, for pending pods, young ones."""
+def holds(plan: Plan, snapshot: Snapshot, state: State, now: datetime, holdouts: Collection[str]) -> Iterator[ev.Event]:
+    """Running nodes that pods were seated on. Disruption itself spares starting and, for pending pods, young ones.
+
+    `holdouts` do not keep a node that has to be replaced. They keep any other, or it would only be bought again.
+    """
     renew_by = now + HOLD_TIME * 0.6
     for node_name, pods in plan.seated.items():
         machine = snapshot.machines.get(node_name)
         if not (machine and machine.initialized_at and machine.name in state.claims) or machine.held(renew_by):
+            continue
+        if machine.outdated and all(key in holdouts for key in pods):
             continue
         young = renew_by < machine.initialized_at + HOLD_TIME
         if not (young and all(snapshot.demand.pods[key].awaits_node for key in pods)):

@@ -10,6 +10,7 @@ import structlog
 from prometheus_client import Counter, Gauge, Histogram
 
 from services.provisioner import proposals
+from services.provisioner.holdouts import Holdouts, notices_of
 from services.provisioner.pools import PoolChecks, pools_without_types
 from services.provisioner.settings import ProvisionerSettings
 from services.provisioner.triggers import Triggers
@@ -48,6 +49,7 @@ class Provisioner:
         self._triggers = Triggers(context.view, batch_idle, batch_max, lambda after: self._queue.add(after=after))
         self._snapshots = Snapshots(context.view, context.state, settings)
         self._pool_checks = PoolChecks(context.view)
+        self._holdouts = Holdouts()
         self._market = MarketReader(context.cloud)
         self._recorded_refusals: dict[str, str] = {}  # causes, by pod UID
 
@@ -109,7 +111,8 @@ class Provisioner:
             events += new_claims.planned_claims(
                 result.nodes, claim_names, snapshot.problem, snapshot.demand.pods, decision
             )
-        events += proposals.holds(result, snapshot, context.state, context.now())
+        holdouts = self._holdouts.among(result, snapshot, context.now())
+        events += proposals.holds(result, snapshot, context.state, context.now(), holdouts)
         events += proposals.room_for_departures(result, claim_names, snapshot, context.state)
 
         proposal = Proposal(events, snapshot.position, inputs, Charges(market.catalog).of)
@@ -130,6 +133,8 @@ class Provisioner:
                 solve_seconds=round(solve_seconds, 4),
             )
         self._announce(result, claim_names, snapshot)
+        for about, notice in notices_of(holdouts, snapshot):
+            context.effects.notify(about, notice)
         return True
 
     def _announce(self, result: Plan, claim_names: Sequence[str], snapshot: Snapshot) -> None:

@@ -52,6 +52,10 @@ class Machine:
         condition = self.claim.status.condition(conditions.INITIALIZED)
         return condition.last_transition_time if condition and condition.status == "True" else None
 
+    @property
+    def outdated(self) -> bool:
+        return any(map(self.claim.status.is_true, (conditions.DRIFTED, conditions.EXPIRED)))
+
     def held(self, now: datetime) -> bool:
         return bool(self.history and self.history.held_until and now < self.history.held_until)
 

@@ -134,7 +134,7 @@ def test_the_dearest_empty_nodes_go_first_within_each_pools_budget():
 def test_a_node_is_held_for_a_pending_pod_once_its_youth_is_about_to_stop_protecting_it(age, held):
     cluster = Cluster()
     cluster.pod(node_name="", phase="Pending", unschedulable=True)
-    events = holds(Plan(seated={"one": (WEB.key,)}), cluster.snapshot(), cluster.state, NOW + age)
+    events = holds(Plan(seated={"one": (WEB.key,)}), cluster.snapshot(), cluster.state, NOW + age, holdouts=())
     assert list(events) == [ev.ClaimHeld("one", NOW + age + HOLD_TIME)] * held
 
 

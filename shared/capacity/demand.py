@@ -8,7 +8,7 @@ from shared.capacity.pdbs import PdbIndex
 from shared.events.fleet import Machine
 from shared.model.deleted_pools import awaits_turn
 from shared.model.pods import PodRecord
-from shared.model.surge import is_surged
+from shared.model.surge import is_surged, successor_of
 from shared.model.view import ClusterView
 
 # kube-scheduler refuses only a few hundred pods a second. Once it has refused one and is this far behind, the pods in
@@ -31,6 +31,7 @@ def demand_of(view: ClusterView, machines: Iterable[Machine], now: datetime, cou
     if pods and len(queued) >= SCHEDULER_BACKLOG:
         pods |= queued
     departing: dict[str, list[str]] = {}
+    successors: list[tuple[str, PodRecord]] = []
     pdbs = PdbIndex(view)
     for each in machines:
         # Until its node is deleted a removal may be called off, so the provisioner buys nothing for it.
@@ -40,7 +41,20 @@ def demand_of(view: ClusterView, machines: Iterable[Machine], now: datetime, cou
             leaving = {pod.key: pod for pod in residents if needs_room(pod, pdbs, now)}
             departing[each.name] = list(leaving)
             pods |= leaving
+            successors += ((each.name, successor_of(pod)) for pod in residents if is_surged(pod) and pod.active)
+    # A quota may keep a successor from being created. Its room would be given up, and bought again for each try.
+    created = _owners_with_pods(view, {pod.owner_name for _, pod in successors})
+    for claim, pod in successors:
+        if (pod.namespace, pod.owner_name) not in created:
+            departing[claim].append(pod.key)
+            pods[pod.key] = pod
     return Demand(pods, departing)
+
+
+def _owners_with_pods(view: ClusterView, names: set[str]) -> set[tuple[str, str]]:
+    """Those of these names, each with its namespace."""
+    owned = (pod for pod in (view.all(PodRecord) if names else ()) if pod.owner_name in names)
+    return {(pod.namespace, pod.owner_name) for pod in owned if pod.active and not is_surged(pod)}
 
 
 def needs_room(pod: PodRecord, pdbs: PdbIndex, now: datetime) -> bool:

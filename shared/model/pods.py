@@ -68,6 +68,14 @@ def shape_of(namespace: str, labels: Labels, spec: PodSpec, status: PodStatus | 
         claims_devices=bool(spec.resource_claims),
         priority=spec.priority,
     )
+    return _fingerprinted(shape)
+
+
+def relabelled(shape: PodShape, labels: Labels) -> PodShape:
+    return _fingerprinted(msgspec.structs.replace(shape, labels=labels, fingerprint=""))
+
+
+def _fingerprinted(shape: PodShape) -> PodShape:
     return interned(msgspec.structs.replace(shape, fingerprint=content_hash(canonical_json(shape))))
 
 

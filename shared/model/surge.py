@@ -11,7 +11,7 @@ from shared.model import names
 from shared.model.cluster import PersistentVolumeClaim, PodDisruptionBudget, ReplicaSet, Service
 from shared.model.deployments import Deployment
 from shared.model.meta import KubeObject, Labels
-from shared.model.pods import PodRecord, PodShape
+from shared.model.pods import PodRecord, PodShape, relabelled
 from shared.model.view import ClusterView
 
 # A view also needs PodDisruptionBudgets and PersistentVolumeClaims.
@@ -32,6 +32,14 @@ def deployment_key(pod: PodRecord) -> str:
     if pod.owner_kind == ReplicaSet.KIND and template_hash and pod.owner_name.endswith(suffix := f"-{template_hash}"):
         return f"{pod.namespace}/{pod.owner_name.removesuffix(suffix)}"
     return ""
+
+
+def successor_of(surged: PodRecord) -> PodRecord:
+    """The pod as its ReplicaSet would make it, under its own name."""
+    template_hash = (surged.annotations or {})[names.SURGED_HASH]
+    shape = relabelled(surged.shape, {**surged.shape.labels, names.POD_TEMPLATE_HASH: template_hash})
+    replica_set = f"{deployment_key(surged).partition('/')[2]}-{template_hash}"
+    return replace(surged, shape=shape, owner_kind=ReplicaSet.KIND, owner_name=replica_set)
 
 
 def may_run_twice(

@@ -232,6 +232,15 @@ def test_a_surged_pod_occupies_its_node_but_only_its_successor_needs_room():
     assert needing_room(world, deleted_claim(world)) == {"ns/new"}
 
 
+def test_a_successor_that_is_not_there_yet_gets_room_in_the_shape_that_it_will_have():
+    world = World(1)
+    world.add(NodePool, "p", {"namespace": ""}, spec={"template": {"spec": CLASS}})
+    shape = world.pod("old", "a").shape
+    world.pod("old", "a", metadata=SURGED)
+    machine = Machine(deleted_claim(world), None, world.view.get(Node, "a"), False)
+    assert [pod.shape for pod in demand_of(world.view, [machine], NOW).pods.values()] == [shape]
+
+
 def test_a_deleted_pools_pods_get_room_and_a_deadline_only_from_their_nodes_turn():
     world = crowded(1)
     waiting = deleted_claim(world)

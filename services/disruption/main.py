@@ -7,6 +7,7 @@ from typing import Any
 from services.disruption.backfires import Backfires
 from services.disruption.claim_status import ClaimStatus
 from services.disruption.emptiness import Emptiness
+from services.disruption.headroom import Headroom
 from services.disruption.marks import LeavingMarks, StrayMarks
 from services.disruption.moves import Moves
 from services.disruption.pod_activity import PodActivity
@@ -31,6 +32,7 @@ def jobs(context: Context, settings: DisruptionSettings) -> list[Coroutine[Any, 
         ClaimStatus(context, activity, market).run(),
         Removals(context, settings, activity, rolls, market).run(),
         Backfires(context).run(),
+        Headroom(context).run(),
         StrayMarks(context).run(),
         marks.run(),
         Emptiness(context, take_survey).run(),

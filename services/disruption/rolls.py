@@ -10,6 +10,8 @@ from shared.events.state import Removal, State
 from shared.model.karpenter import NodePool
 from shared.model.pods import PodRecord
 
+DRAIN_PATIENCE = timedelta(minutes=30)
+
 
 def workload_of(pod: PodRecord) -> str:
     return f"{pod.namespace}/{pod.owner_kind}/{pod.owner_name}"
@@ -48,6 +50,9 @@ class Rolls:
         for wave in self._open_waves(pool):
             if wave.started_at and now > wave.started_at + self._patience and (pod := ailing_pod(wave, unready)):
                 return "PodsNotReady", f"pod {pod.key} is not Ready since its workload was moved off a drifted node"
+            draining = [each.node for each in wave.decided.targets if each.claim in self._state.claims]
+            if wave.started_at and now > wave.started_at + DRAIN_PATIENCE and draining:
+                return "DrainStalled", f"node {draining[0]} has not finished its drain; its Events say what holds it"
         for each in drifted:
             failure = each.history.failure if each.history else None
             if failure and failure.reason == "Drifted" and (retry := retry_at(each, pool)) and now < retry:

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 
 from services.disruption.blockers import Blocker, Blockers
 from services.disruption.pod_activity import PodActivity
+from services.disruption.rolls import DRAIN_PATIENCE
 from services.disruption.turns import Turns
 from shared.events import types as ev
 from shared.events.fleet import Machine, budget_left, by_pool, fleet
@@ -64,11 +65,18 @@ class Survey:
                 "; ".join(budget_errors(pool.spec.disruption.budgets)) or f"its budgets let no node go as {reason} now"
             )
             self._context.effects.notify(pool, Notice("DisruptionBlocked", why, cause=reason))
+        elif not budget and (stalled := next(filter(self._has_stalled, members), None)):
+            why = f"the drain of node {stalled.claim.status.node_name} uses up the budget; its Events say what holds it"
+            self._context.effects.notify(pool, Notice("DrainStalled", why, warning=True, quiet_for=DRAIN_PATIENCE))
         if not (share := self._turns.share(pool.name, reason, budget, self.now, may_wait=ever)) and ever:
             # Two reasons that find nothing to do must not hand the turn to and fro at full speed.
             eager = budget and not self._turns.had_one_lately(pool.name, reason, self.now)
             self.look_again_at(self.now + timedelta(seconds=1 if eager else 10))
         return share
+
+    def _has_stalled(self, member: Machine) -> bool:
+        since = member.claim.metadata.deletion_timestamp
+        return bool(member.node and since and self.now > since + DRAIN_PATIENCE)
 
     def end_turn(self, reason: ev.RemovalReason, allowances: Mapping[str, int]) -> None:
         for pool in filter(allowances.get, allowances):

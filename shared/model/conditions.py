@@ -26,6 +26,7 @@ VALIDATION_SUCCEEDED = "ValidationSucceeded"
 NODE_CLASS_READY = "NodeClassReady"
 NODE_REGISTRATION_HEALTHY = "NodeRegistrationHealthy"
 DRIFT_ROLL_HEALTHY = "DriftRollHealthy"
+ROOM_FOR_REPLACEMENT = "RoomForReplacement"
 
 
 def true(condition_type: str, reason: str = "", message: str = "") -> Condition:

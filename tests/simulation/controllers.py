@@ -1,10 +1,13 @@
 """What kube-controller-manager and the kubelets do, in small. All of it runs a moment after any change."""
 
+import math
+
 from shared.model.meta import timestamp
 from tests.simulation import clock, pdbs, scheduler
 from tests.simulation.api_server import merged
 from tests.simulation.objects import (
     annotations_of,
+    app_of,
     controller_of,
     is_active,
     is_deleting,
@@ -25,6 +28,7 @@ class Controllers:
     def __init__(self, server, random):
         self._server, self._random = server, random
         self._due = False
+        self.quotas = {}  # by app: the most pods that it may have
         server.watchers.append(self._on_change)
 
     def _on_change(self, plural, old, new):
@@ -124,6 +128,9 @@ class Controllers:
         return [pod for pod in self._server.all("pods") if controller_of(pod).get("uid") == uid_of(owner)]
 
     def _create_pod(self, owner, name=None, spec=None):
+        app = app_of(owner["spec"]["template"])
+        if sum(app_of(pod) == app for pod in self._server.all("pods")) >= self.quotas.get(app, math.inf):
+            return
         name = name or f"{name_of(owner)}-{self._random.getrandbits(24):06x}"
         metadata = {"name": name, "namespace": "default", "ownerReferences": [_reference(owner)]}
         own = {"metadata": metadata, "spec": spec or {}, "status": {"phase": "Pending"}}

@@ -21,15 +21,15 @@ def simulate(seed, days, lull_hours=1):
     return play(seed, partial(_storm_and_calm, days=days, lull_hours=lull_hours), chosen)
 
 
-def play(seed, plot, how_to_repeat="run this test"):
+def play(seed, plot, how_to_repeat="run this test", setting=Story):
     """Returns the world as `plot(world, story)` left it. Raises AssertionError, with the end of the trace."""
     with asyncio.Runner(loop_factory=VirtualLoop) as runner:
-        return runner.run(_play(seed, plot, how_to_repeat))
+        return runner.run(_play(seed, plot, how_to_repeat, setting))
 
 
-async def _play(seed, plot, how_to_repeat):
+async def _play(seed, plot, how_to_repeat, setting):
     world = World(seed)
-    story = Story(world, seed)
+    story = setting(world, seed)
     Invariants(world, story.rules, story.cap)
     with world.in_charge():
         story.set_up()

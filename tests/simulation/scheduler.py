@@ -5,6 +5,7 @@ from functools import cache
 
 from shared.model.quantities import parse_resources
 from tests.simulation.objects import (
+    annotations_of,
     app_of,
     is_active,
     is_daemon,
@@ -17,6 +18,7 @@ from tests.simulation.objects import (
 )
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+UNWANTED = "simulation/unwanted"  # a pod with this annotation is refused by a rule that Joiner does not know
 _BOUND = {"conditions": [{"type": "PodScheduled", "status": "True"}]}
 _REFUSED = {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]}
 
@@ -28,7 +30,7 @@ def schedule(server, random):
         placed = [each for each in server.all("pods") if node_of(each) and each["status"]["phase"] != "Succeeded"]
         nodes = {name_of(node): node for node in server.all("nodes")}
         scores = {name: score for name in nodes if (score := _score(pod, name, nodes, placed))}
-        if scores:
+        if scores and UNWANTED not in annotations_of(pod):
             best = max(scores, key=lambda name: (scores[name], random.random()))
             server.patch("pods", key_of(pod), {"spec": {"nodeName": best}, "status": _BOUND})
         else:

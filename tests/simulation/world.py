@@ -39,7 +39,7 @@ class World:
         self.failure = asyncio.Future()
         self.last_write_at = 0  # by any service, to the log or to an object
         self._tasks, self._answers = set(), {}
-        Controllers(self.server, self.random)
+        self.controllers = Controllers(self.server, self.random)
         self.postgres.listeners.append(self._on_rows)
         self.server.watchers.append(self._on_change)
         self.server.on_notice = self._on_notice

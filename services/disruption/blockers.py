@@ -11,7 +11,7 @@ from shared.capacity.pdbs import PdbIndex
 from shared.events.fleet import HOLD_TIME, Machine
 from shared.events.state import State
 from shared.events.types import RemovalReason
-from shared.model import names
+from shared.model import conditions, names
 from shared.model.cluster import PersistentVolume, PersistentVolumeClaim, PodDisruptionBudget
 from shared.model.karpenter import NodePool
 from shared.model.pods import PodRecord
@@ -66,6 +66,9 @@ class Blockers:
             yield Blocker("pending pods are counting on it", history.held_until)
         if reason in ("Empty", "Underutilized"):
             yield from self._too_soon(member, pool, reason)
+        roll = pool.status.condition(conditions.DRIFT_ROLL_HEALTHY)
+        if reason == "Underutilized" and roll and roll.status == "False" and member.outdated:
+            yield Blocker("its pool's drift roll has stopped, so the old nodes may be the only good ones")
         failure = history.failure if history and reason != "Empty" else None
         # A saving that did not hold is no reason to keep a node that has to go.
         if failure and (reason == "Underutilized" or failure.reason != "Underutilized"):
@@ -124,6 +127,8 @@ class Blockers:
             return "belongs to a Job, and would lose its work"
         if not pod.controlled:
             return "has no controller that would recreate it"
+        if not pod.evictable:
+            return "tolerates the drain's taint, so it would go down with the node, whatever its PDB says"
         for name in pod.volume_claims:
             claim = self._view.get(PersistentVolumeClaim, f"{pod.namespace}/{name}")
             volume = self._view.get(PersistentVolume, claim.spec.volume_name) if claim else None

@@ -29,6 +29,7 @@ class Controllers:
         self._server, self._random = server, random
         self._due = False
         self.quotas = {}  # by app: the most pods that it may have
+        self.is_broken = lambda node: False  # pods on such a node never become Ready
         server.watchers.append(self._on_change)
 
     def _on_change(self, plural, old, new):
@@ -148,7 +149,7 @@ class Controllers:
             clock.later(float(lifetime), self._as_kubelet, self._finish, pod)
 
     def _pass_probe(self, pod):
-        self._set_status(pod, ready=is_active(pod))
+        self._set_status(pod, ready=is_active(pod) and not self.is_broken(self._server.get("nodes", node_of(pod))))
 
     def _finish(self, pod):
         self._set_status(pod, ready=False, phase="Succeeded")

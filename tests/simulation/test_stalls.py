@@ -6,9 +6,10 @@ import pytest
 
 from shared.events import types as ev
 from tests.simulation.clock import HOUR, MINUTE
-from tests.simulation.objects import is_serving, name_of
+from tests.simulation.objects import is_serving, labels_of, name_of
 from tests.simulation.scene import POOL, stage
 from tests.simulation.scheduler import UNWANTED
+from tests.simulation.story import REVISION
 
 
 def test_a_pod_that_the_scheduler_keeps_refusing_is_reported_and_keeps_its_node_only_until_that_drifts():
@@ -106,6 +107,27 @@ def test_a_last_pod_whose_successor_never_starts_serves_on_and_no_node_is_bought
         await asyncio.sleep(20 * MINUTE)
         assert old not in scene.nodes()
         assert scene.condition("DriftRollHealthy") is None
+
+    stage(plot)
+
+
+def test_consolidation_does_not_take_the_old_nodes_that_a_stopped_roll_keeps():
+    async def plot(world, scene):
+        world.controllers.is_broken = lambda node: REVISION in labels_of(node)
+        scene.pool()
+        scene.deploy("web", 4)
+        await asyncio.sleep(3 * MINUTE)
+        scene.deploy("small", 4, cpu="300m")
+        await asyncio.sleep(3 * MINUTE)
+        old = scene.nodes()
+        scene.drift()
+        await asyncio.sleep(10 * MINUTE)
+        assert scene.condition("DriftRollHealthy")[:2] == ("False", "PodsNotReady")
+
+        scene.scale("web", 0)
+        await asyncio.sleep(20 * MINUTE)
+        assert len(scene.nodes() & old) == 3
+        assert sum(map(is_serving, world.server.all("pods"))) == 3
 
     stage(plot)
 

@@ -51,6 +51,14 @@ def test_pods(pod, reasons):
     assert blocked(one_node(**pod)) == reasons
 
 
+@pytest.mark.parametrize(("annotations", "reasons"), [(None, SAVINGS), ({SAFE_TO_EVICT: "true"}, NONE)])
+def test_a_pod_that_no_drain_would_evict_is_not_killed_for_a_saving(annotations, reasons):
+    fleet = Fleet([machine("small", 2, 8, 0.1)], surge=False)
+    tolerant = pods("web", tolerations=[{"operator": "Exists"}])
+    fleet.add_node("small", replicas(tolerant, annotations=annotations), name="node")
+    assert blocked(fleet) == reasons
+
+
 @pytest.mark.parametrize("kind", [Node, NodeClaim])
 @pytest.mark.parametrize(
     ("value", "reasons", "warns"), [("true", ALL, False), ("false", NONE, False), ("1h", ALL, True)]

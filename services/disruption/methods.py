@@ -22,7 +22,10 @@ from shared.planning.moves.consolidating import consolidate
 from shared.planning.moves.replacing import replace_outdated
 from shared.planning.moves.review import Review, Verdict
 
-_NEARLY_DUE = timedelta(seconds=10)  # a scale-in reaches its nodes a little apart, and they should be planned together
+_NEARLY_DUE = timedelta(seconds=30)  # a scale-in reaches its nodes a little apart, and they should be planned together
+_LEAST_POOL_SHARE, _LEAST_NODE_SHARE = 0.01, 0.25
+# Each search finds a slightly better packing than the last, so without this the same pods would be moved on and on.
+_JUST_MOVED_FOR, _JUST_MOVED_RELUCTANCE = timedelta(hours=1), 3
 _FEW_STARTING = 0.05  # a large pool may never be without a starting node
 
 
@@ -33,6 +36,7 @@ class Method:
     prospects: list[Prospect] = field(default_factory=list)
     budgets: dict[str, int] = field(default_factory=dict)
     usd_per_eviction: dict[str, float] = field(default_factory=dict)
+    least_saving: dict[str, float] = field(default_factory=dict)
     causes: dict[str, str] = field(default_factory=dict)  # by node
 
 
@@ -121,7 +125,7 @@ class Findings:
             elif price and node not in self.doomed and pool.spec.disruption.consolidation_policy != "WhenEmpty":
                 blocker = survey.blocker(each, "Underutilized")
                 if not blocker or blocker.brief or (blocker.until and blocker.until < survey.now + _NEARLY_DUE):
-                    prospects.append(Prospect(each, price, due=not blocker, leaving=node in self._leaving))
+                    prospects.append(Prospect(each, price, not blocker, node in self._leaving, self._reluctance(each)))
         # While nodes are starting, what looks like waste may be room that pods are about to take.
         starting = sum(
             not (each.claim.initialized or each.going or each.doubtful) for each in survey.members[pool.name]
@@ -129,8 +133,17 @@ class Findings:
         settled = starting <= _FEW_STARTING * len(staying)
         allowed = survey.allowance(pool, "Underutilized") if any(each.due for each in prospects) and settled else 0
         if prospects and survey.is_open(pool, "Underutilized"):
-            cost = sum(self._prices[each.name] or 0 for each in staying)
+            prices = [self._prices[each.name] or 0 for each in staying]
+            cost = sum(prices)
+            # A saving that hardly shows on the bill is not worth any move, however few pods it takes.
+            typical = sum(each * each for each in prices) / cost
+            self.consolidation.least_saving[pool.name] = min(_LEAST_POOL_SHARE * cost, _LEAST_NODE_SHARE * typical)
             evictions = sum(eviction_cost(self._view.pods_on(each.claim.status.node_name)) for each in staying)
             self.consolidation.usd_per_eviction[pool.name] = calm_of(pool).min_saving * cost / evictions
             self.consolidation.budgets[pool.name] = allowed
             self.consolidation.prospects += prospects
+
+    def _reluctance(self, member: Machine) -> float:
+        history = member.history
+        recent = history and history.replaces and self._survey.now < history.opened_at + _JUST_MOVED_FOR
+        return _JUST_MOVED_RELUCTANCE if recent else 1

@@ -114,7 +114,12 @@ class Moves:
         closed = found.doomed | found.idle
         if method is found.consolidation:
             look_at = self._unseen(method)[:_LOOKS_PER_PASS]
-            review = replace(review, usd_per_eviction=method.usd_per_eviction, look_at=tuple(look_at))
+            review = replace(
+                review,
+                usd_per_eviction=method.usd_per_eviction,
+                least_saving=method.least_saving,
+                look_at=tuple(look_at),
+            )
         else:
             closed |= found.outdated | self._leaving
         review = replace(review, closed=tuple(sorted(closed)), spot_to_spot=settings.spot_to_spot)
@@ -169,7 +174,8 @@ class Moves:
                 new_claims.chosen_nodes(move.replacements, claim_names),
                 tuple(sorted(watched)) if method.reason == "Drifted" else (),
             )
-            yield from new_claims.planned_claims(move.replacements, claim_names, review.problem, pods, decision)
+            planned = new_claims.planned_claims(move.replacements, claim_names, review.problem, pods, decision)
+            yield from (replace(each, replaces=True) for each in planned)
 
         events = [event for move in verdict.moves for event in events_for(move)]
         # Claims planned during the search cannot be for these pods. Minding them, a busy cluster would see no move.

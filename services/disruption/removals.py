@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import structlog
 from prometheus_client import Counter
@@ -29,6 +29,8 @@ from shared.runtime.work_queue import WorkQueue
 
 _WATCH_SECONDS = 30  # a change of one of its claims wakes a removal sooner
 _POLL_SECONDS = 2
+# For pods that were being bound as the taint came. The drain still honours a later one's protection, and waits longer.
+_LANDING_TIME = timedelta(seconds=1)
 _BRIEF_BLOCK_SECONDS = 60  # how long a removal that is ready waits for a PDB
 
 logger = structlog.get_logger()
@@ -106,7 +108,8 @@ class Removals:
             return await self._call_off(removal, failure, failed=True)
         if not all(self._is_usable(each.claim) for each in removal.decided.replacements):
             return _WATCH_SECONDS / 3
-        settled = max(filter(None, (settled_at(each.node) for each in marked if each.node)), default=context.now())
+        cordons = (settled_at(each.node, _LANDING_TIME) for each in marked if each.node)
+        settled = max(filter(None, cordons), default=context.now())
         if context.now() < settled:
             return context.seconds_until(settled)
         return await self._delete_if_still_right(removal, marked)

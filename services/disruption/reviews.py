@@ -30,6 +30,7 @@ class Prospect:
     usd_per_hour: float
     due: bool = True
     leaving: bool = False
+    reluctance: float = 1  # how many times over its evictions count
 
     @property
     def node(self) -> str:
@@ -65,7 +66,7 @@ async def review_of(
                 capacity_type=each.member.claim.labels.get(names.CAPACITY_TYPE, ""),
                 usd_per_hour=each.usd_per_hour,
                 pods={str(kind): tuple(keys) for kind, keys in on_node[each.node].items()},
-                eviction_cost=eviction_cost(moving[each.node]),
+                eviction_cost=eviction_cost(moving[each.node]) * each.reluctance,
                 due=each.due,
                 leaving=each.leaving,
                 lingering=lingering[each.node],

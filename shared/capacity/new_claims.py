@@ -37,7 +37,7 @@ def chosen_nodes(nodes: Sequence[NewNode], claim_names: Sequence[str]) -> tuple[
 
 def planned_claims(
     nodes: Sequence[NewNode], claim_names: Sequence[str], problem: Problem, pods: Mapping[str, PodRecord], decision: str
-) -> Iterator[ev.Event]:
+) -> Iterator[ev.ClaimPlanned]:
     pools = {each.pool.name: each.pool for each in problem.pools}
     hashes = {name: hash_annotations(pools[name]) for name in {node.nodepool for node in nodes}}
     for name, node in zip(claim_names, nodes, strict=True):

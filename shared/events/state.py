@@ -20,6 +20,7 @@ class ClaimHistory:
     expected: ev.Expectation | None = None
     purchase: ev.Purchase | None = None
     revision: ev.Revision | None = None  # at its launch
+    replaces: bool = False  # see ClaimPlanned
     doubtful: bool = False  # see LaunchDoubted; it ends with the launch
     held_until: datetime | None = None
     deletion: ev.ClaimDeleting | None = None
@@ -110,7 +111,7 @@ class State:
         match event:
             case ev.ClaimPlanned(decision=decision, manifest=manifest, expected=expected):
                 self.claims[name] = ClaimHistory(
-                    name, manifest.pool_name, recorded.at, "", decision, manifest, expected
+                    name, manifest.pool_name, recorded.at, "", decision, manifest, expected, replaces=event.replaces
                 )
                 self.last_planned_position = recorded.position
             case ev.ClaimAdopted(uid=uid, nodepool=nodepool):

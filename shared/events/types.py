@@ -64,6 +64,7 @@ class ClaimPlanned(ClaimEvent, frozen=True):
     decision: str
     manifest: NodeClaim
     expected: Expectation
+    replaces: bool = False  # it is launched for pods that a removal moves
 
 
 class ClaimAdopted(ClaimEvent, frozen=True):

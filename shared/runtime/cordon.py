@@ -22,7 +22,7 @@ def cordon_patch(node: Node, now: datetime) -> Json:
     return taints_patch(node, add=[msgspec.structs.replace(DISRUPTED, time_added=rounded_up)], remove=same_key)
 
 
-def settled_at(node: Node) -> datetime | None:
+def settled_at(node: Node, wait: timedelta = SETTLE_TIME) -> datetime | None:
     """When no more pods can arrive, or None if the node is not cordoned."""
     times = [taint.time_added for taint in node.spec.taints if taint.among([DISRUPTED])]
-    return times[0] + SETTLE_TIME if times and times[0] else None
+    return times[0] + wait if times and times[0] else None

@@ -2,8 +2,6 @@
 
 import asyncio
 
-import pytest
-
 from shared.events import types as ev
 from tests.simulation.clock import HOUR, MINUTE
 from tests.simulation.objects import is_serving, labels_of, name_of
@@ -70,7 +68,6 @@ def test_a_pool_at_its_limits_warns_ahead_of_an_expiry_and_has_no_outage_at_the_
     stage(plot)
 
 
-@pytest.mark.xfail(strict=True, reason="the search tries fewer nodes at a time for the cap, but not for limits")
 def test_a_roll_whose_waves_outgrow_the_room_under_the_limits_still_ends():
     async def plot(world, scene):
         scene.pool(budget="100%")

@@ -22,7 +22,6 @@ from shared.planning.problem import Plan
 
 _MOST_SIZES_TRIED = 8
 _HORIZON = 10  # budgets' worth of nodes that are planned ahead
-_LEAST_POOL_SHARE, _LEAST_NODE_SHARE = 0.01, 0.25
 _SPOT_CHOICES = 15  # with fewer cheaper types, a spot node would be swapped for one that is soon reclaimed
 _NOTHING = Trial((), Plan())
 
@@ -57,9 +56,7 @@ class _PoolSearch:
     def __init__(self, ground: Ground, members: Sequence[Candidate], spared: Sequence[str]) -> None:
         self._ground, self._spared, pool = ground, tuple(spared), members[0].nodepool
         self._budget, self._usd_per_eviction = ground.review.budgets[pool], ground.review.usd_per_eviction.get(pool, 0)
-        # A saving that hardly shows on the bill is not worth any move, however few pods it takes.
-        prices = np.array([each.usd_per_hour for each in members])
-        self._least_saving = min(_LEAST_POOL_SHARE * prices.sum(), _LEAST_NODE_SHARE * (prices @ prices) / prices.sum())
+        self._least_saving = ground.review.least_saving.get(pool, 0)
         waste = waste_of(members, ground.review, ground.catalog)
         # Those that were meant to go stay in front, or each review would start on other nodes.
         order = np.lexsort(

@@ -4,7 +4,7 @@ from shared.model.meta import Value
 from shared.model.pods import PodShape
 from shared.planning.problem import NewNode, PodGroup, Problem
 
-REVIEW_VERSION = "moves-1"  # change it whenever the same inputs could give other moves
+REVIEW_VERSION = "moves-2"  # change it whenever the same inputs could give other moves
 
 
 class Candidate(Value, frozen=True):
@@ -29,6 +29,7 @@ class Review(Value, frozen=True):
     budgets: dict[str, int]  # how many nodes of each pool may go now
     closed: tuple[str, ...] = ()  # nodes that are about to go, and must be given no pods
     usd_per_eviction: dict[str, float] = {}  # by pool: the saving an hour that makes an eviction worth it
+    least_saving: dict[str, float] = {}  # by pool: likewise, for a whole move
     look_at: tuple[str, ...] = ()  # nodes whose turn it is to be tried alone
     spot_to_spot: bool = False
 

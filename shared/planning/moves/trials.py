@@ -74,7 +74,7 @@ class Ground:
         """Targets whose pods would find no place are left out, with the reason. `spared` nodes get no pods."""
         for _ in range(_MOST_RETRIES):
             result = self._plan(self._problem, targets, spared) if targets else Plan()
-            while len(targets) > 1 and _refused_for(result, "cap"):  # it may hold the replacements of fewer at a time
+            while len(targets) > 1 and _refused_for(result, "cap", "limits"):  # there may be room for fewer at a time
                 targets = targets[: len(targets) // 2]
                 result = self._plan(self._problem, targets, spared)
             reasons = {pod: group.reason for group in result.unschedulable for pod in group.pods}
@@ -86,24 +86,30 @@ class Ground:
         return Trial((), Plan())
 
     def rehearsed(self, trial: Trial, spared: Collection[str]) -> Trial:
-        """With the replacements there, kube-scheduler gives them other pods than planned. Adds what that calls for."""
-        launched = [
-            ExistingNode(
-                f"(replacement {index})",
-                each.node_labels,
-                each.allocatable,
-                self._taints[each.nodepool],
-                in_flight=True,
+        """With the replacements there, kube-scheduler gives them other pods than planned. Adds what that calls for.
+
+        What is added draws other pods in its turn, so it is rehearsed again.
+        """
+        for _ in range(_MOST_RETRIES):
+            launched = (
+                ExistingNode(
+                    f"(replacement {index})",
+                    each.node_labels,
+                    each.allocatable,
+                    self._taints[each.nodepool],
+                    in_flight=True,
+                )
+                for index, each in enumerate(trial.plan.nodes)
             )
-            for index, each in enumerate(trial.plan.nodes)
-        ]
-        extra = self._plan(self._charged(trial.plan), trial.targets, spared, launched)
-        if _refused_for(extra, "cap", "limits"):
-            self.kept |= {
-                each.node: f"its pods might find no place: {extra.unschedulable[0].reason}" for each in trial.targets
-            }
-            return Trial((), Plan())
-        return Trial(trial.targets, replace(trial.plan, nodes=trial.plan.nodes + extra.nodes))
+            extra = self._plan(self._charged(trial.plan), trial.targets, spared, launched)
+            if _refused_for(extra, "cap", "limits"):
+                why = f"its pods might find no place: {extra.unschedulable[0].reason}"
+                self.kept |= {each.node: why for each in trial.targets}
+                return Trial((), Plan())
+            trial = Trial(trial.targets, replace(trial.plan, nodes=trial.plan.nodes + extra.nodes))
+            if not extra.nodes or trial.saving <= 0:
+                break
+        return trial
 
     def accept(self, trial: Trial) -> None:
         self._host(trial.plan, self._groups(trial.targets))

@@ -7,6 +7,7 @@ import pytest
 from shared.events import types as ev
 from shared.model import names
 from shared.model.cluster import PodDisruptionBudget
+from shared.model.karpenter import NodeClaim
 from tests.support import manifests
 from tests.support.fleets import Fleet, replicas
 from tests.support.problems import apart, machine, pods, term
@@ -188,3 +189,24 @@ def test_a_pool_that_is_over_its_limit_holds_up_no_other():
     fleet.add_node("large", app("stuck", nodeSelector={names.NODEPOOL: "capped"}), pool="capped")
     node = fleet.add_node("large", app("web", nodeSelector={names.NODEPOOL: "default"}))
     assert outcome(fleet.decide()) == ([node], ["small"])
+
+
+def test_pods_that_were_just_moved_stay_put_for_a_slight_saving():
+    fleet = Fleet([machine("old", 4, 16, 2), machine("new", 4, 16, 1), machine("newer", 4, 16, 0.7)])
+    fleet.set_pool(requirements=[manifests.requirement(names.INSTANCE_TYPE, "old", "new")])
+    fleet.add_node("old", app("web", 4))
+    (decided,) = fleet.decide()
+    fleet.carry_out([decided])
+    fleet.set_pool()
+    fleet.wait(minutes=30)
+    assert not fleet.decide()
+    fleet.wait(minutes=31)
+    assert outcome(fleet.decide())[1] == ["newer"]
+
+
+def test_a_saving_is_weighed_against_the_whole_pool_though_most_of_it_is_protected():
+    fleet = Fleet([machine("tiny", 2, 8, 0.05), machine("huge", 64, 256, 10)])
+    fleet.set_pool(annotations={"joiner.sh/min-saving": "0%"})
+    fleet.annotate(NodeClaim, fleet.add_node("huge", app("web", 60)), {names.DO_NOT_DISRUPT: "true"})
+    fleet.add_node("tiny", app("api"))
+    assert not fleet.decide()

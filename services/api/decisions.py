@@ -1,112 +1,103 @@
 """The read model of decisions: one row each, to list and filter by. Their detail stays in the log."""
 
-import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import datetime
-from typing import Any
+from http import HTTPStatus
+from typing import Annotated, Any
 
 import msgspec
 import sqlalchemy as sa
+from fastapi import APIRouter, HTTPException, Path, Query
+from pydantic import Field
 from sqlalchemy.dialects.postgresql import ARRAY, insert
 
 from services.api import schemas
+from services.api.queries import NAME, Moment, Name, Paging
+from services.api.read_models import Projection
+from services.api.sources import GivenSources
 from shared.events import types as ev
 from shared.events.database import Database
-from shared.events.log import PAGE_SIZE, Cursor, EventLog
 
 _MOST_NAMED = 3  # nodes in a summary
 _LISTS = ("nodepools", "nodeclaims", "pods")
 _DECISIONS = sa.table(
     "decisions",
-    *map(sa.column, ("id", "kind", "status", "summary")),
+    *map(sa.column, ("id", "stream", "kind", "status", "summary")),
     *(sa.column(name, sa.BigInteger) for name in ("position", "status_position")),
     *(sa.column(name, ARRAY(sa.Text)) for name in _LISTS),
     sa.column("at", sa.DateTime(timezone=True)),
     sa.column("usd_per_hour", sa.Double),
 )
 _SUMMARIES = sa.select(_DECISIONS.c.position, *(_DECISIONS.c[name] for name in schemas.DecisionSummary.model_fields))
-_READ_CURSOR = sa.text("SELECT position, at FROM projections WHERE name = 'decisions'")
-_SAVE_CURSOR = sa.text(
-    """INSERT INTO projections VALUES ('decisions', :position, :at) ON CONFLICT (name)
-    DO UPDATE SET position = excluded.position, at = excluded.at WHERE projections.position < excluded.position"""
-)
+
+router = APIRouter()
 
 
-@dataclass(frozen=True)
-class DecisionFilter:
-    kind: str | None = None
-    status: str | None = None
-    nodepool: str | None = None
-    nodeclaim: str | None = None
-    pod: str | None = None
-    since: datetime | None = None
-    until: datetime | None = None
+class DecisionQuery(Paging):
+    cursor: str | None = Field(None, pattern=r"^[0-9]{1,18}$", description="`next_cursor` of the page before.")
+    kind: schemas.DecisionKind | None = None
+    status: schemas.DecisionStatus | None = None
+    nodepool: Name | None = None
+    nodeclaim: Name | None = None
+    pod: Name | None = Field(None, description="`namespace/name` of a pod that was given a new node, refused or moved.")
+    since: Moment | None = None
+    until: Moment | None = None
 
 
-class Decisions:
-    """Every write here can be repeated, in any order, so replicas need no leader and a crash needs no care."""
+@router.get("/decisions")
+async def list_decisions(
+    wanted: Annotated[DecisionQuery, Query()], sources: GivenSources
+) -> schemas.Page[schemas.DecisionSummary]:
+    """What Joiner has decided, newest first."""
+    before, limit = int(wanted.cursor) if wanted.cursor else None, wanted.limit
+    await sources.read_models.catch_up()
+    columns, query = _DECISIONS.c, _SUMMARIES.order_by(_DECISIONS.c.position.desc()).limit(limit + 1)
+    for column, value in ((columns.kind, wanted.kind), (columns.status, wanted.status)):
+        query = query if value is None else query.where(column == value)
+    for name, member in zip(_LISTS, (wanted.nodepool, wanted.nodeclaim, wanted.pod), strict=True):
+        query = query if member is None else query.where(columns[name].contains([member]))
+    query = query.where(columns.at >= wanted.since) if wanted.since else query
+    query = query.where(columns.at < wanted.until) if wanted.until else query
+    rows = await sources.database.execute(query if before is None else query.where(columns.position < before))
+    return schemas.Page(
+        items=[schemas.DecisionSummary.model_validate(row) for row in rows[:limit]],
+        next_cursor=str(rows[limit - 1].position) if len(rows) > limit else None,
+    )
 
-    def __init__(self, database: Database, log: EventLog) -> None:
-        self._database, self._log = database, log
-        self._projecting = asyncio.Lock()
 
-    async def catch_up(self) -> None:
-        async with self._projecting:
-            while True:
-                saved = await self._database.execute(_READ_CURSOR)
-                page = await self._log.read_after(Cursor(*saved[0]) if saved else Cursor())
-                if page:
-                    await self._project(page)
-                if len(page) < PAGE_SIZE:
-                    return
+@router.get("/decisions/{decision_id}", responses={404: {"model": schemas.Problem}})
+async def get_decision(decision_id: Annotated[str, Path(**NAME)], sources: GivenSources) -> schemas.Decision:
+    """One decision: what it chose for which pods, what it refused and why, and what came of it."""
+    await sources.read_models.catch_up()
+    rows = await sources.database.execute(_SUMMARIES.where(_DECISIONS.c.id == decision_id))
+    if not rows:
+        raise HTTPException(HTTPStatus.NOT_FOUND, "there is no such decision")
+    first, *rest = await sources.fold.log.read_stream(ev.DecisionEvent(decision_id).stream)
+    fields: dict[str, Any] = {**rows[0]._asdict(), "follow_ups": [_logged(each) for each in rest if each.event]}
+    match first.event:
+        case ev.ProvisioningDecided(provenance=provenance) as decided:
+            fields |= {"nodes": decided.nodes, "unschedulable": decided.unschedulable}
+            fields |= {"solve_seconds": decided.solve_seconds, "floor_usd_per_hour": decided.floor_usd_per_hour}
+        case ev.RemovalDecided(provenance=provenance) as removal:
+            fields |= {"reason": removal.reason, "removed": removal.targets, "nodes": removal.replacements}
+        case _:
+            raise HTTPException(HTTPStatus.NOT_FOUND, "there is no such decision")
+    return schemas.Decision.model_validate(fields | {"planner": provenance.planner, "inputs": provenance.inputs})
 
-    async def page(
-        self, wanted: DecisionFilter, before: int | None, limit: int
-    ) -> schemas.Page[schemas.DecisionSummary]:
-        await self.catch_up()
-        columns, query = _DECISIONS.c, _SUMMARIES.order_by(_DECISIONS.c.position.desc()).limit(limit + 1)
-        for column, value in ((columns.kind, wanted.kind), (columns.status, wanted.status)):
-            query = query if value is None else query.where(column == value)
-        for name, member in zip(_LISTS, (wanted.nodepool, wanted.nodeclaim, wanted.pod), strict=True):
-            query = query if member is None else query.where(columns[name].contains([member]))
-        query = query.where(columns.at >= wanted.since) if wanted.since else query
-        query = query.where(columns.at < wanted.until) if wanted.until else query
-        rows = await self._database.execute(query if before is None else query.where(columns.position < before))
-        return schemas.Page(
-            items=[schemas.DecisionSummary.model_validate(row) for row in rows[:limit]],
-            next_cursor=str(rows[limit - 1].position) if len(rows) > limit else None,
-        )
 
-    async def get(self, decision_id: str) -> schemas.Decision | None:
-        await self.catch_up()
-        rows = await self._database.execute(_SUMMARIES.where(_DECISIONS.c.id == decision_id))
-        if not rows:
-            return None
-        first, *rest = await self._log.read_stream(ev.DecisionEvent(decision_id).stream)
-        fields: dict[str, Any] = {**rows[0]._asdict(), "follow_ups": [_logged(each) for each in rest if each.event]}
-        match first.event:
-            case ev.ProvisioningDecided(provenance=provenance) as decided:
-                fields |= {"nodes": decided.nodes, "unschedulable": decided.unschedulable}
-                fields |= {"solve_seconds": decided.solve_seconds, "floor_usd_per_hour": decided.floor_usd_per_hour}
-            case ev.RemovalDecided(provenance=provenance) as removal:
-                fields |= {"reason": removal.reason, "removed": removal.targets, "nodes": removal.replacements}
-            case _:
-                return None
-        return schemas.Decision.model_validate(fields | {"planner": provenance.planner, "inputs": provenance.inputs})
+async def _project(database: Database, page: Sequence[ev.Recorded]) -> None:
+    if rows := [row for each in page if (row := _row(each))]:
+        await database.execute(insert(_DECISIONS).values(rows).on_conflict_do_nothing())
+    for each in page:
+        if isinstance(each.event, ev.RemovalStarted | ev.RemovalEnded):
+            status = each.event.outcome if isinstance(each.event, ev.RemovalEnded) else "started"
+            await database.execute(
+                sa.update(_DECISIONS)
+                .where(_DECISIONS.c.id == each.event.decision, _DECISIONS.c.status_position < each.position)
+                .values(status=status, status_position=each.position)
+            )
 
-    async def _project(self, page: Sequence[ev.Recorded]) -> None:
-        if rows := [row for each in page if (row := _row(each))]:
-            await self._database.execute(insert(_DECISIONS).values(rows).on_conflict_do_nothing())
-        for each in page:
-            if isinstance(each.event, ev.RemovalStarted | ev.RemovalEnded):
-                status = each.event.outcome if isinstance(each.event, ev.RemovalEnded) else "started"
-                await self._database.execute(
-                    sa.update(_DECISIONS)
-                    .where(_DECISIONS.c.id == each.event.decision, _DECISIONS.c.status_position < each.position)
-                    .values(status=status, status_position=each.position)
-                )
-        await self._database.execute(_SAVE_CURSOR, position=page[-1].position, at=page[-1].at)
+
+PROJECTION = Projection(("decisions",), _project)
 
 
 def _row(recorded: ev.Recorded) -> dict[str, Any] | None:
@@ -131,7 +122,14 @@ def _row(recorded: ev.Recorded) -> dict[str, Any] | None:
         case _:
             return None
     position = recorded.position
-    return {"id": decision, "position": position, "status_position": position, "at": recorded.at, **fields}
+    return {
+        "id": decision,
+        "stream": recorded.stream,
+        "position": position,
+        "status_position": position,
+        "at": recorded.at,
+        **fields,
+    }
 
 
 def _removal_fields(decided: ev.RemovalDecided) -> dict[str, Any]:

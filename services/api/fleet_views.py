@@ -1,11 +1,15 @@
 """Claims and pools as they are now: the view, joined with what the log knows."""
 
 from datetime import datetime
-from typing import get_args
+from typing import Annotated, get_args
+
+from fastapi import APIRouter, Query
 
 from services.api import schemas
-from shared.events.fleet import Machine, usage
-from shared.events.setbacks import Standing
+from services.api.queries import Name, Paging, page_by_name
+from services.api.sources import GivenSources
+from shared.events.fleet import Machine, by_pool, usage
+from shared.events.setbacks import Standing, standing_of
 from shared.events.types import RemovalReason
 from shared.model import conditions, names
 from shared.model.halts import is_paused, why_halted
@@ -71,3 +75,51 @@ def describe_pool(
 
 def _conditions(status: Status) -> list[schemas.Condition]:
     return [schemas.Condition.model_validate(each) for each in status.conditions]
+
+
+class ClaimQuery(Paging):
+    nodepool: Name | None = None
+    phase: schemas.ClaimPhase | None = None
+
+
+class PoolQuery(Paging):
+    ready: bool | None = None
+
+
+router = APIRouter()
+
+
+@router.get("/nodeclaims")
+async def list_nodeclaims(
+    query: Annotated[ClaimQuery, Query()], sources: GivenSources
+) -> schemas.Page[schemas.NodeClaim]:
+    """The claims that exist or are planned, by name."""
+    matching = (
+        each
+        for each in sources.fleet()
+        if query.nodepool in (None, each.claim.pool_name) and query.phase in (None, phase_of(each))
+    )
+    return page_by_name(matching, query, describe_claim)
+
+
+@router.get("/nodepools")
+async def list_nodepools(query: Annotated[PoolQuery, Query()], sources: GivenSources) -> schemas.Page[schemas.NodePool]:
+    """The pools that Joiner manages, by name."""
+    members = by_pool(sources.fleet())
+    matching = (
+        pool
+        for pool in sources.feed.view.all(NodePool)
+        if pool.node_class_ref.ours and query.ready in (None, pool.status.is_true(conditions.READY))
+    )
+
+    def describe(pool: NodePool) -> schemas.NodePool:
+        now = sources.now()
+        return describe_pool(
+            pool,
+            members[pool.name],
+            standing_of(pool, sources.feed.view, sources.fold.state, now),
+            sources.feed.view,
+            now,
+        )
+
+    return page_by_name(matching, query, describe)

@@ -8,18 +8,22 @@ from typing import Annotated
 import uvicorn
 from pydantic import Field, SecretStr
 
+from services.api.access import token_guard
 from services.api.app import create_app
-from services.api.decisions import Decisions
+from services.api.projections import PROJECTIONS
+from services.api.read_models import ReadModels
+from services.api.sources import Sources
+from shared.capacity.market import MarketReader
+from shared.capacity.settings import PlannerSettings
+from shared.capacity.snapshot import kinds_for
 from shared.events.fold import Fold
-from shared.events.log import EventLog
-from shared.model.cluster import Node
-from shared.model.karpenter import KWOKNodeClass, NodeClaim, NodePool
-from shared.model.policy import ClusterPolicy
-from shared.runtime.service import FRESH_VIEW, Process, StartupError, run_service
-from shared.runtime.settings import Port, Settings
+from shared.events.log import EventLog, Writer
+from shared.runtime.cloud import CloudClient
+from shared.runtime.service import FRESH_VIEW, Process, StartupError, run_service, utc_now
+from shared.runtime.settings import Port
 
 
-class ApiSettings(Settings):
+class ApiSettings(PlannerSettings):
     api_token: Annotated[SecretStr, Field(min_length=16)]
     api_port: Port = 8000
     api_bind_address: str = "127.0.0.1"
@@ -33,11 +37,9 @@ class _Server(uvicorn.Server):
 
 async def start(process: Process[ApiSettings]) -> None:
     settings, log = process.settings, EventLog(process.database)
-    feed, fold, decisions = (
-        process.follow_view([NodePool, KWOKNodeClass, NodeClaim, ClusterPolicy, Node]),
-        Fold(log),
-        Decisions(process.database, log),
-    )
+    feed, fold = process.follow_view(kinds_for(settings)), Fold(log)
+    read_models = ReadModels(process.database, PROJECTIONS)
+    market = MarketReader(CloudClient(process.bus, Writer(process.name, 0)))
     # Once it has seen the cluster it stays ready, as decisions can be read while the watcher is down.
     process.readiness.checks[FRESH_VIEW] = lambda: feed.view.fresh_until is not None
     await fold.load()
@@ -47,12 +49,13 @@ async def start(process: Process[ApiSettings]) -> None:
         listener = socket.create_server(address, family=socket.AF_INET6 if ":" in address[0] else socket.AF_INET)
     except OSError as error:
         raise StartupError(f"cannot listen on {address[0]}:{address[1]}: {error}") from error
-    app = create_app(settings.api_token.get_secret_value(), decisions, feed, fold.state)
+    sources = Sources(settings, utc_now, process.database, fold, read_models, feed, market)
+    app = create_app(sources, token_guard(settings.api_token.get_secret_value()))
     server = _Server(uvicorn.Config(app, log_config=None, access_log=False, lifespan="off", server_header=False))
 
     async def catch_up() -> None:
         await fold.catch_up()
-        await decisions.catch_up()
+        await read_models.catch_up()
 
     process.spawn(log.tail(catch_up), server.serve([listener]))
 

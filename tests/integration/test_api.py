@@ -1,20 +1,15 @@
 """The REST endpoints, over a real log."""
 
-from types import SimpleNamespace
-
-import httpx
 import pytest
 import sqlalchemy as sa
 
-from services.api.app import create_app
-from services.api.decisions import Decisions
 from shared.events import types as ev
 from shared.events.database import Database
 from shared.planning.problem import Refusal, Unschedulable
+from tests.support.api import TOKEN, client_of, sources_of
 from tests.support.proxies import TcpProxy
 from tests.support.spine import NOW, PROVENANCE, PURCHASE, Leader, fresh_view, machine, planned, pool, removal
 
-TOKEN = "a-token-with-ünïcode"
 PATHS = ["decisions", "decisions/launch", "nodeclaims", "nodepools"]
 
 
@@ -31,12 +26,7 @@ async def api(database_url):
         await leader.record(ev.ProvisioningDecided("refuse", PROVENANCE, (), (refused,), 0.1))
         await leader.propose(removal("m1"), removal("m3", "gpu"))
         await leader.record(ev.RemovalStarted("remove-m3"), ev.RemovalEnded("remove-m3", "called_off", "a pod came"))
-        feed = SimpleNamespace(view=view, is_fresh=lambda: view.is_fresh(NOW))
-        app = create_app(TOKEN, Decisions(database, leader.log), feed, leader.fold.state)
-        headers = {"Authorization": f"Bearer {TOKEN}".encode()}
-        async with httpx.AsyncClient(
-            transport=httpx.ASGITransport(app), base_url="http://api/api/v1", headers=headers
-        ) as client:
+        async with client_of(sources_of(database, leader.fold, view, lambda: NOW)) as client:
             client.database, client.leader, client.view, client.proxy = database, leader, view, proxy
             yield client
         await database.close()
@@ -58,8 +48,8 @@ async def test_every_endpoint_needs_the_token_and_is_in_the_schema(api):
             reply = await api.get(path, headers=headers, params={"limit": "bad"})
             assert (reply.status_code, reply.headers["WWW-Authenticate"]) == (401, "Bearer")
     paths = (await api.get("http://api/openapi.json")).json()["paths"]
-    assert set(paths) == {f"/api/v1/{path}".replace("launch", "{decision_id}") for path in PATHS}
-    assert all(each["get"]["security"] for each in paths.values())
+    assert set(paths) >= {f"/api/v1/{path}".replace("launch", "{decision_id}") for path in PATHS}
+    assert all(operation["security"] for each in paths.values() for operation in each.values())
 
 
 async def test_filters_and_paging(api):

@@ -8,6 +8,7 @@ down_revision = "0001"
 _STATEMENTS = (
     """CREATE TABLE decisions (
         id text PRIMARY KEY,
+        stream text NOT NULL UNIQUE,
         position bigint NOT NULL UNIQUE,
         at timestamptz NOT NULL,
         kind text NOT NULL,

@@ -1,0 +1,5 @@
+"""Every read model."""
+
+from services.api import decisions
+
+PROJECTIONS = (decisions.PROJECTION,)

@@ -2,9 +2,9 @@
 
 from datetime import UTC, datetime
 
-from services.disruption.outdated import DriftCheck, expiry_of, nodes_that_shut_out, retires_at
 from services.disruption.pod_activity import PodActivity
 from shared.capacity.market import MarketReader
+from shared.capacity.outdated import DriftCheck, expiry_of, nodes_that_shut_out, retires_at
 from shared.events.fleet import machine
 from shared.model import conditions
 from shared.model.cluster import Node

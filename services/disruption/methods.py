@@ -4,7 +4,6 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from services.disruption.outdated import DriftCheck, expiry_of, retires_at
 from services.disruption.pod_activity import PodActivity
 from services.disruption.reviews import Prospect, eviction_cost
 from services.disruption.rolls import Rolls
@@ -12,6 +11,7 @@ from services.disruption.settings import calm_of, consolidate_after
 from services.disruption.survey import Survey
 from services.disruption.turns import Rota
 from shared.capacity.charges import prices_of
+from shared.capacity.outdated import DriftCheck, expiry_of, retires_at
 from shared.capacity.pools import is_unchecked
 from shared.events import types as ev
 from shared.events.fleet import Machine

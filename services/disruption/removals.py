@@ -10,11 +10,11 @@ from prometheus_client import Counter
 
 from services.disruption.blockers import Blocker, Blockers
 from services.disruption.marks import mark, unmark
-from services.disruption.outdated import DriftCheck
 from services.disruption.pod_activity import PodActivity
 from services.disruption.rolls import Rolls, ailing_pod
 from services.disruption.settings import DisruptionSettings
 from shared.capacity.market import MarketReader
+from shared.capacity.outdated import DriftCheck
 from shared.events import types as ev
 from shared.events.fleet import Machine, budget_left, by_pool, fleet, machine
 from shared.events.state import Removal

@@ -5,10 +5,10 @@ from collections import Counter
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from services.cli.plan.documents import read_documents
-from services.cli.plan.objects import decode_objects
 from services.cli.plan.scenario import scenario_of
 from shared.catalogs.ec2 import ec2_catalog
+from shared.manifests.documents import read_documents
+from shared.manifests.objects import decode_objects
 from shared.planning.planner import plan
 from tests.oracle import storage
 from tests.oracle.machines import daemon_pods, launch

@@ -10,13 +10,13 @@ from typing import Literal
 
 import msgspec
 
-from services.cli.plan.documents import InputError, read_documents
-from services.cli.plan.objects import decode_objects
 from services.cli.plan.report import print_json
 from services.cli.plan.scenario import scenario_of
 from services.cli.plan.table import print_table
-from services.cli.plan.wording import printable
 from shared.catalogs import CatalogError, load_catalog
+from shared.manifests.documents import InputError, read_documents
+from shared.manifests.objects import decode_objects
+from shared.manifests.wording import printable
 from shared.model.catalog import Catalog
 from shared.model.pod_spec import SpreadConstraint
 from shared.model.scheduler_config import MAX_CONFIG_CHARACTERS, parse_default_spread

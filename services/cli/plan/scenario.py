@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 import msgspec
 
 from services.cli.plan.cap import cap_of
-from services.cli.plan.objects import Objects
-from services.cli.plan.pods import Population
-from services.cli.plan.storage import assumed_storage
-from services.cli.plan.wording import listed
 from shared.catalogs.kwok import reservation_of
+from shared.manifests.objects import Objects
+from shared.manifests.pods import Population
+from shared.manifests.storage import assumed_storage
+from shared.manifests.wording import listed
 from shared.model import names
 from shared.model.catalog import Catalog
 from shared.model.cluster import CSINode, DaemonSet, Namespace, Node, PersistentVolume, Service, VolumeAttachment

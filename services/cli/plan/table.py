@@ -7,7 +7,7 @@ from functools import partial
 
 import typer
 
-from services.cli.plan.wording import counted, listed, printable
+from shared.manifests.wording import counted, listed, printable
 from shared.planning.problem import NewNode, Plan, Unschedulable
 
 HOURS_PER_MONTH = 730

@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 from msgspec.structs import replace
 
-from services.disruption.outdated import DriftCheck, expiry_of
+from shared.capacity.outdated import DriftCheck, expiry_of
 from shared.events import types as ev
 from shared.model import names
 from shared.model.catalog import Catalog

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from services.cli.plan.workloads import PodSpec, PriorityClass
+from shared.manifests.workloads import PodSpec, PriorityClass
 
 _BUILT_IN = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
 

@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from services.cli.plan.objects import Identity, Objects
-from services.cli.plan.workloads import Pod, Workload
+from shared.manifests.objects import Identity, Objects
+from shared.manifests.workloads import Pod, Workload
 from shared.model.meta import KubeObject
 
 # These are named after their owner plus one suffix, so the owner can be found even if the input leaves them out.

@@ -5,12 +5,12 @@ from itertools import count, islice
 
 from msgspec.structs import replace
 
-from services.cli.plan import workloads
-from services.cli.plan.documents import InputError
-from services.cli.plan.objects import Objects
-from services.cli.plan.priorities import Priorities
-from services.cli.plan.replicas import Shortfall, shortfalls
-from services.cli.plan.workloads import Pod, PodSpec, Workload
+from shared.manifests import workloads
+from shared.manifests.documents import InputError
+from shared.manifests.objects import Objects
+from shared.manifests.priorities import Priorities
+from shared.manifests.replicas import Shortfall, shortfalls
+from shared.manifests.workloads import Pod, PodSpec, Workload
 from shared.model import cluster
 from shared.model.cluster import PersistentVolumeClaim
 from shared.model.meta import KubeObject, Labels, ObjectMeta, content_hash

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from services.cli.plan.workloads import CronJob, Job, Replicated
+from shared.manifests.workloads import CronJob, Job, Replicated
 from shared.model.cluster import DaemonSet, Node, PersistentVolume, PersistentVolumeClaim
 from shared.model.karpenter import NodePool
 from shared.model.meta import KubeObject

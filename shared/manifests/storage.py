@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from services.cli.plan.objects import Objects
-from services.cli.plan.wording import listed
+from shared.manifests.objects import Objects
+from shared.manifests.wording import listed
 from shared.model.cluster import PersistentVolume, PersistentVolumeClaim, Phase, StorageClass
 from shared.model.meta import KubeObject, ObjectMeta
 from shared.model.pods import PodRecord

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
-from services.cli.plan import workloads
-from services.cli.plan.documents import Document, InputError
-from services.cli.plan.faults import faults_of
+from shared.manifests import workloads
+from shared.manifests.documents import Document, InputError
+from shared.manifests.faults import faults_of
 from shared.model import cluster
 from shared.model.karpenter import NodePool
 from shared.model.meta import Json, KubeObject

@@ -1,0 +1,1 @@
+"""Manifests become checked objects and the pods that they stand for."""

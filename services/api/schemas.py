@@ -6,6 +6,7 @@ from typing import Any, Generic, Literal, TypeVar
 from pydantic import BaseModel, ConfigDict, Field
 
 from shared.events.types import RemovalReason
+from shared.planning.causes import RefusalCode
 
 T = TypeVar("T")
 DecisionKind = Literal["provision", "remove"]
@@ -46,16 +47,30 @@ class Purchase(Schema):
     usd_per_hour: float
 
 
+class Choice(Schema):
+    offerings: int = Field(description="How many the catalog had.")
+    runners_up: list[Purchase] = Field(description="The next cheapest types of its pool that would hold the same pods.")
+    ruled_out: dict[str, int] = Field(description="All other offerings, by the first rule that each failed.")
+
+
+class Subject(Schema):
+    kind: str
+    name: str = Field(description="`namespace/name`, if it has a namespace.")
+    annotation: str = Field(description="Empty unless an annotation of it is the cause.")
+
+
 class ChosenNode(Schema):
     claim: str
     nodepool: str
     purchase: Purchase
     pods: list[str]
+    choice: Choice | None = None
 
 
 class Refusal(Schema):
-    code: str
+    code: RefusalCode
     message: str
+    subject: Subject | None = Field(None, description="The object responsible, unless that is the pod itself.")
     nodepool: str = Field(description="Empty if the cause lies with the pod, not with one pool.")
     removed: dict[str, int] = Field(description="How many offerings each rule ruled out.")
 

@@ -30,7 +30,7 @@ def name_claims(nodes: Sequence[NewNode], taken: set[str]) -> list[str]:
 
 def chosen_nodes(nodes: Sequence[NewNode], claim_names: Sequence[str]) -> tuple[ev.ChosenNode, ...]:
     return tuple(
-        ev.ChosenNode(name, node.nodepool, _purchase(node), node.pods)
+        ev.ChosenNode(name, node.nodepool, _purchase(node), node.pods, node.choice)
         for name, node in zip(claim_names, nodes, strict=True)
     )
 
@@ -44,7 +44,8 @@ def planned_claims(
         promised = Counter(pods[key].shape.fingerprint for key in node.pods)
         expected = ev.Expectation(_purchase(node), node.node_labels, node.allocatable, node.ceiling, dict(promised))
         annotations = hashes[node.nodepool] | {names.DECISION: decision, names.MIN_VALUES_RELAXED: relaxed(node)}
-        yield ev.ClaimPlanned(name, decision, _manifest(name, node, pools[node.nodepool], annotations), expected)
+        manifest = _manifest(name, node, pools[node.nodepool], annotations)
+        yield ev.ClaimPlanned(name, decision, manifest, expected, choice=node.choice)
 
 
 def relaxed(node: NewNode) -> str:

@@ -6,6 +6,7 @@ from datetime import datetime
 
 from shared.events import types as ev
 from shared.model.karpenter import NodeClaim
+from shared.model.pods import PodRecord
 from shared.model.quantities import Resources
 
 
@@ -28,6 +29,9 @@ class ClaimHistory:
     room_for: frozenset[str] = frozenset()  # likewise
     failure: ev.RemovalFailed | None = None  # the latest
     failed_at: datetime | None = None
+    kept: ev.ClaimKept | None = None  # the latest
+    kept_at: datetime | None = None
+    times_kept: int = 0
 
 
 @dataclass(slots=True)
@@ -43,6 +47,13 @@ class Setbacks:
 
     count: int
     latest: ev.PoolSetBack
+    at: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class Wait:
+    noted: ev.PodsWaiting
+    pod: ev.WaitingPod
     at: datetime
 
 
@@ -74,6 +85,13 @@ class State:
     replacement_of: dict[str, str] = field(default_factory=dict)  # likewise, for the claims that they launch
     setbacks: dict[tuple[ev.Revision, ev.SetbackKind], Setbacks] = field(default_factory=dict)
     sizes: dict[str, dict[str, Resources]] = field(default_factory=dict)  # by class revision and instance type
+    notes: dict[str, ev.PodsWaiting] = field(default_factory=dict)
+    waits: dict[str, Wait] = field(default_factory=dict)  # the latest, by pod key
+    restraints: dict[str, ev.PoolRestrained] = field(default_factory=dict)  # by pool
+
+    def wait_of(self, pod: PodRecord) -> Wait | None:
+        wait = self.waits.get(pod.key)
+        return wait if wait and wait.pod.uid == pod.uid else None
 
     def is_news(self, event: ev.Event) -> bool:
         """False for an event that came twice, or after its stream was closed."""
@@ -101,6 +119,8 @@ class State:
             self._evolve_claim(recorded.event, recorded)
         elif isinstance(recorded.event, ev.DecisionEvent):
             self._evolve_removal(recorded.event, recorded.at)
+        elif isinstance(recorded.event, ev.WaitEvent | ev.RestraintEvent):
+            self._evolve_standing(recorded.event, recorded.at)
         else:
             self._evolve_lessons(recorded.event, recorded.at)
         if recorded.closes:
@@ -124,6 +144,8 @@ class State:
                 history.purchase, history.revision, history.doubtful = purchase, revision, False
             case ev.ClaimHeld(until=until) if history:
                 history.held_until = until
+            case ev.ClaimKept() if history:
+                history.kept, history.kept_at, history.times_kept = event, recorded.at, history.times_kept + 1
             case ev.ClaimDeleting() if history:
                 history.deletion = event
             case ev.ClaimSpared() if history:
@@ -134,6 +156,20 @@ class State:
                 history.failure, history.failed_at = event, recorded.at
             case ev.ClaimClosed() if history:
                 del self.claims[name]
+
+    def _evolve_standing(self, event: ev.WaitEvent | ev.RestraintEvent, at: datetime) -> None:
+        match event:
+            case ev.PodsWaiting(pods=pods):
+                self.notes[event.note] = event
+                self.waits.update((pod.key, Wait(event, pod, at)) for pod in pods)
+            case ev.WaitEnded() if noted := self.notes.pop(event.note, None):
+                for pod in noted.pods:
+                    if pod.key in self.waits and self.waits[pod.key].noted is noted:
+                        del self.waits[pod.key]
+            case ev.PoolRestrained():
+                self.restraints[event.nodepool] = event
+            case ev.RestraintsLifted():
+                self.restraints.pop(event.nodepool, None)
 
     def _evolve_lessons(self, event: ev.Event | None, at: datetime) -> None:
         match event:

@@ -11,6 +11,7 @@ from shared.model.quantities import Resources, total
 from shared.model.selectors import Requirement
 from shared.planning.alternatives import MAX_LISTED_TYPES, Alternatives, Cargo, alternatives_for
 from shared.planning.blueprints import Blueprint
+from shared.planning.choices import choice_of
 from shared.planning.columns import Amounts, Columns, Indices, Mask
 from shared.planning.demand import keys_of
 from shared.planning.draft import Draft, Purchase
@@ -71,6 +72,8 @@ def _claim(bought: Purchase, cargo: Cargo, barred: Mask, allowance: Amounts, ove
     claim_labels = {**pool.state.pool.node_labels, **blueprint.chosen_labels}
     corrected = dict(zip(pool.market.resources, pool.allocatable[:, expected].astype(int).tolist(), strict=True))
     requirements = _requirements(blueprint, alternatives, types, listed)
+    over_limits = ~pool.market.types_within(allowance)[columns.type_of]
+    bars = ("topology", barred), ("limits", over_limits), ("cap", over_cap)
     return NewNode(
         nodepool=pool.name,
         instance_type=instance_type.name,
@@ -86,6 +89,7 @@ def _claim(bought: Purchase, cargo: Cargo, barred: Mask, allowance: Amounts, ove
         ceiling=_ceiling(columns, types),
         reservation=offering.reservation,
         min_values_relaxed=bought.min_values_relaxed,
+        choice=choice_of(cargo, expected, types, listed, bars),
     )
 
 

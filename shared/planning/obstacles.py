@@ -5,13 +5,14 @@ import numpy as np
 from shared.model import names
 from shared.planning.blueprints import Blueprint
 from shared.planning.board import Board
+from shared.planning.causes import RefusalCode
 from shared.planning.columns import Mask
 from shared.planning.demand import Demand
 from shared.planning.openings import Openings, narrow
 from shared.planning.topology import Avoid, Need, TopologyRule
 
 
-def obstacle(demand: Demand, blueprint: Blueprint, offerings: Mask, board: Board) -> tuple[str, str] | None:
+def obstacle(demand: Demand, blueprint: Blueprint, offerings: Mask, board: Board) -> tuple[RefusalCode, str] | None:
     """The code and message of the first rule that leaves none of these offerings, if one does."""
     if not demand.topology.rules:
         return None
@@ -29,7 +30,7 @@ def obstacle(demand: Demand, blueprint: Blueprint, offerings: Mask, board: Board
     return None
 
 
-def _describe(rule: TopologyRule, board: Board) -> tuple[str, str]:
+def _describe(rule: TopologyRule, board: Board) -> tuple[RefusalCode, str]:
     where = "node" if rule.key == names.HOSTNAME else rule.key
     if isinstance(rule, Need):
         if board.counts(rule.tally).any():

@@ -6,9 +6,11 @@ from shared.model.catalog import OfferingKey
 from shared.model.karpenter import NodePool
 from shared.model.meta import Labels, Value
 from shared.model.pods import PodShape
+from shared.model.policy import POLICY_NAME, ClusterPolicy
 from shared.model.quantities import Resources
 from shared.model.selectors import NodeSelector, Requirement
 from shared.model.taints import Taint
+from shared.planning.causes import RefusalCode, Subject
 
 
 class PoolState(Value, frozen=True):
@@ -85,6 +87,21 @@ class Problem(Value, frozen=True):
     cap: CapState | None = None  # a cautious plan may use the room that others keep under it for a replacement
 
 
+class RunnerUp(Value, frozen=True, array_like=True):
+    instance_type: str
+    zone: str
+    capacity_type: str
+    usd_per_hour: float
+
+
+class Choice(Value, frozen=True):
+    """Why a new node is of its type, among what its pool could buy for the same pods."""
+
+    offerings: int  # in the catalog
+    runners_up: tuple[RunnerUp, ...]
+    ruled_out: dict[str, int]  # all the offerings but the chosen one, by the first rule that each failed
+
+
 class NewNode(Value, frozen=True):
     """A NodeClaim to create, and the offering that it is expected to become."""
 
@@ -102,15 +119,23 @@ class NewNode(Value, frozen=True):
     ceiling: Resources  # the largest capacity among the listed types: what limits are charged until the launch
     reservation: str = ""
     min_values_relaxed: bool = False
+    choice: Choice | None = None
 
 
 class Refusal(Value, frozen=True):
     """Why one pool cannot take a pod."""
 
-    code: str
+    code: RefusalCode
     message: str
     nodepool: str = ""  # empty if no pool could
     removed: dict[str, int] = {}  # how many offerings each rule ruled out
+
+    @property
+    def subject(self) -> Subject | None:
+        """None if the cause lies with the pod, or with there being no pool."""
+        if self.code == "cap":
+            return Subject(ClusterPolicy.KIND, POLICY_NAME)
+        return Subject(NodePool.KIND, self.nodepool) if self.nodepool else None
 
     def __str__(self) -> str:
         return f"NodePool {self.nodepool}: {self.message}" if self.nodepool else self.message

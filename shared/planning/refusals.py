@@ -1,6 +1,6 @@
 """Says why a pool cannot take a pod. Rules are applied in turn, and the one that leaves no offering is the cause."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
 import numpy as np
@@ -10,6 +10,7 @@ from shared.model.quantities import format_amount, parse_resources
 from shared.model.selectors import Requirement
 from shared.planning.blueprints import Blueprint, Pool
 from shared.planning.cap import CapRoom
+from shared.planning.causes import RefusalCode
 from shared.planning.columns import Amounts, Columns, Mask
 from shared.planning.demand import ATTACHMENTS, Demand
 from shared.planning.draft import Draft
@@ -19,8 +20,10 @@ from shared.planning.rules import NodeRules, Term
 
 NO_NODEPOOL = Refusal("no_nodepool", "there is no NodePool to launch a node from; create one")
 
-_VOLUMES = "volume_topology"
+_VOLUMES: RefusalCode = "volume_topology"
 _MOST_VALUES_SHOWN = 6
+
+_Rule = tuple[RefusalCode, Mask, Callable[[Demand, Blueprint, Mask], str] | None]
 
 
 def pod_refusal(group: PodGroup) -> Refusal | None:
@@ -50,7 +53,7 @@ def explain(demand: Demand, pool: Pool, draft: Draft) -> Refusal:
     """For pods that are left over."""
     columns = pool.market.columns
 
-    def outright(code: str, message: str) -> Refusal:
+    def outright(code: RefusalCode, message: str) -> Refusal:
         return Refusal(code, message, pool.name, {code: len(columns)})
 
     if not len(columns):
@@ -82,7 +85,7 @@ def _sieve(demand: Demand, blueprint: Blueprint, draft: Draft) -> tuple[int, Ref
     on_sale = market.on_sale.copy()
     for offering, each in columns.reservations.items():
         on_sale[offering] &= draft.budget.slots[each.reservation] > 0
-    rules = (
+    rules: list[_Rule] = [
         ("pool_requirements", pool.offerings, None),
         (
             "node_selector",
@@ -97,10 +100,11 @@ def _sieve(demand: Demand, blueprint: Blueprint, draft: Draft) -> tuple[int, Ref
         ("resources", blueprint.holding(demand.alone), _none_large_enough),
         ("sold_out", on_sale, _all_sold_out),
         ("limits", market.types_within(headroom)[columns.type_of], partial(_over_limit, headroom)),
-        *([("cap", cap.affordable, partial(_over_cap, cap))] if cap else []),
-    )
+    ]
+    if cap:
+        rules.append(("cap", cap.affordable, partial(_over_cap, cap)))
     left = np.ones(len(columns), np.bool_)
-    removed = {}
+    removed: dict[str, int] = {}
     for passed, (code, passing, describe) in enumerate(rules):
         if count := int((left & ~passing).sum()):
             removed[code] = count

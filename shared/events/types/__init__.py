@@ -6,11 +6,12 @@ from shared.events.types.base import *
 from shared.events.types.claims import *
 from shared.events.types.decisions import *
 from shared.events.types.lessons import *
+from shared.events.types.standing import *
 from shared.model.meta import Value
 
 FORMAT_VERSION = 1
 
-Event = ClaimEvents | DecisionEvents | LessonEvents
+Event = ClaimEvents | DecisionEvents | LessonEvents | StandingEvents
 
 
 class Recorded(Value, frozen=True):

@@ -7,6 +7,10 @@ from shared.events.types.base import BaseEvent, Purchase, RemovalReason, Revisio
 from shared.model.karpenter import NodeClaim
 from shared.model.meta import Labels, Value
 from shared.model.quantities import Resources
+from shared.planning.causes import Cause
+from shared.planning.problem import Choice
+
+KeptFrom = Literal[RemovalReason, "Draining"]
 
 
 class ClaimEvent(BaseEvent, frozen=True):
@@ -35,6 +39,7 @@ class ClaimPlanned(ClaimEvent, frozen=True):
     manifest: NodeClaim
     expected: Expectation
     replaces: bool = False  # it is launched for pods that a removal moves
+    choice: Choice | None = None  # as in the decision, which may be pruned while the node still runs
 
 
 class ClaimAdopted(ClaimEvent, frozen=True):
@@ -86,6 +91,15 @@ class ClaimHeld(ClaimEvent, frozen=True):
     REPEATS: ClassVar[bool] = True
 
     until: datetime
+
+
+class ClaimKept(ClaimEvent, frozen=True):
+    """Why the node stays, beside what holds for its whole pool. It stands until the next one."""
+
+    REPEATS: ClassVar[bool] = True
+
+    reason: KeptFrom
+    causes: tuple[Cause, ...]
 
 
 class ClaimDeleting(ClaimEvent, frozen=True):
@@ -156,6 +170,7 @@ ClaimEvents = (
     | ClaimRegistered
     | ClaimInitialized
     | ClaimHeld
+    | ClaimKept
     | ClaimDeleting
     | ClaimSpared
     | RoomPlanned

@@ -4,7 +4,7 @@ from typing import ClassVar, Literal
 
 from shared.events.types.base import BaseEvent, Purchase, RemovalReason
 from shared.model.meta import Value
-from shared.planning.problem import Unschedulable
+from shared.planning.problem import Choice, Unschedulable
 
 RemovalOutcome = Literal["completed", "called_off"]
 
@@ -29,6 +29,7 @@ class ChosenNode(Value, frozen=True):
     nodepool: str
     purchase: Purchase
     pods: tuple[str, ...]
+    choice: Choice | None = None
 
 
 class ProvisioningDecided(DecisionEvent, frozen=True):

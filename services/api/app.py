@@ -6,14 +6,16 @@ from importlib.metadata import version
 from fastapi import APIRouter, Depends, FastAPI, Request
 from fastapi.responses import JSONResponse
 
-from services.api import decisions, fleet_views, schemas
+from services.api import advice, decisions, fleet_views, plans, schemas
 from services.api.access import Guard
 from services.api.sources import Sources
 from shared.events.database import HistoryLostError, StoreUnavailableError
 
 _ROUTERS = (
+    advice.router,
     decisions.router,
     fleet_views.router,
+    plans.router,
 )
 
 
@@ -21,7 +23,7 @@ def create_app(sources: Sources, guard: Guard) -> FastAPI:
     guarded = APIRouter(
         prefix="/api/v1",
         dependencies=[Depends(guard)],
-        responses={401: {"model": schemas.Problem}, 503: {"model": schemas.Problem}},
+        responses={status: {"model": schemas.Problem} for status in (401, 403, 503)},
     )
     for router in _ROUTERS:
         guarded.include_router(router)
@@ -31,7 +33,7 @@ def create_app(sources: Sources, guard: Guard) -> FastAPI:
 
     # The interactive pages are off, since they load their scripts from a CDN.
     app = FastAPI(title="Joiner", version=version("joiner"), docs_url=None, redoc_url=None)
-    app.state.sources = sources
+    app.state.sources, app.state.plan_desk = sources, plans.Desk()
     app.include_router(guarded)
     for error in (StoreUnavailableError, HistoryLostError):
         app.add_exception_handler(error, unavailable)

@@ -7,7 +7,8 @@ from fastapi import APIRouter, Query
 
 from services.api import schemas
 from services.api.queries import Name, Paging, page_by_name
-from services.api.sources import GivenSources
+from services.api.sources import GivenSources, Sources
+from shared.capacity.charges import NO_CATALOG, Charges
 from shared.events.fleet import Machine, by_pool, usage
 from shared.events.setbacks import Standing, standing_of
 from shared.events.types import RemovalReason
@@ -31,7 +32,18 @@ def phase_of(machine: Machine) -> schemas.ClaimPhase:
     return "ready" if claim.initialized else "initializing"
 
 
-def describe_claim(machine: Machine) -> schemas.NodeClaim:
+def price_of(machine: Machine, charges: Charges) -> float | None:
+    """What it was bought for. One that another autoscaler launched is priced from the catalog."""
+    purchase = machine.history.purchase if machine.history else None
+    return purchase.usd_per_hour if purchase else charges.price(machine)
+
+
+async def _charges(sources: Sources) -> Charges:
+    market = await sources.market.read()
+    return Charges(market.catalog if market else NO_CATALOG)
+
+
+def describe_claim(machine: Machine, charges: Charges) -> schemas.NodeClaim:
     claim, history = machine.claim, machine.history
     purchase = history.purchase if history else None
     if not purchase and not machine.launched and history and history.expected:
@@ -45,7 +57,7 @@ def describe_claim(machine: Machine) -> schemas.NodeClaim:
         instance_type=purchase.instance_type if purchase else claim.labels.get(names.INSTANCE_TYPE),
         zone=purchase.zone if purchase else claim.labels.get(names.ZONE),
         capacity_type=purchase.capacity_type if purchase else claim.labels.get(names.CAPACITY_TYPE),
-        usd_per_hour=purchase.usd_per_hour if purchase else None,
+        usd_per_hour=purchase.usd_per_hour if purchase else charges.price(machine),
         created_at=claim.metadata.creation_timestamp,
         decision=claim.annotations.get(names.DECISION),
         conditions=_conditions(claim.status),
@@ -53,10 +65,10 @@ def describe_claim(machine: Machine) -> schemas.NodeClaim:
 
 
 def describe_pool(
-    pool: NodePool, members: list[Machine], standing: Standing, view: ClusterView, now: datetime
+    pool: NodePool, members: list[Machine], standing: Standing, view: ClusterView, now: datetime, charges: Charges
 ) -> schemas.NodePool:
     used = usage(members)
-    prices = [each.history.purchase.usd_per_hour for each in members if each.history and each.history.purchase]
+    prices = [price_of(each, charges) or 0 for each in members if each.launched]
     return schemas.NodePool(
         name=pool.name,
         ready=pool.status.is_true(conditions.READY),
@@ -94,17 +106,19 @@ async def list_nodeclaims(
     query: Annotated[ClaimQuery, Query()], sources: GivenSources
 ) -> schemas.Page[schemas.NodeClaim]:
     """The claims that exist or are planned, by name."""
+    charges = await _charges(sources)
     matching = (
         each
         for each in sources.fleet()
         if query.nodepool in (None, each.claim.pool_name) and query.phase in (None, phase_of(each))
     )
-    return page_by_name(matching, query, describe_claim)
+    return page_by_name(matching, query, lambda each: describe_claim(each, charges))
 
 
 @router.get("/nodepools")
 async def list_nodepools(query: Annotated[PoolQuery, Query()], sources: GivenSources) -> schemas.Page[schemas.NodePool]:
     """The pools that Joiner manages, by name."""
+    charges = await _charges(sources)
     members = by_pool(sources.fleet())
     matching = (
         pool
@@ -120,6 +134,7 @@ async def list_nodepools(query: Annotated[PoolQuery, Query()], sources: GivenSou
             standing_of(pool, sources.feed.view, sources.fold.state, now),
             sources.feed.view,
             now,
+            charges,
         )
 
     return page_by_name(matching, query, describe)

@@ -8,7 +8,7 @@ from typing import Annotated
 import uvicorn
 from pydantic import Field, SecretStr
 
-from services.api.access import token_guard
+from services.api.access import kubernetes_guard, token_guard
 from services.api.app import create_app
 from services.api.projections import PROJECTIONS
 from services.api.read_models import ReadModels
@@ -24,7 +24,7 @@ from shared.runtime.settings import Port
 
 
 class ApiSettings(PlannerSettings):
-    api_token: Annotated[SecretStr, Field(min_length=16)]
+    api_token: Annotated[SecretStr, Field(min_length=16)] | None = None  # without it, Kubernetes reviews each token
     api_port: Port = 8000
     api_bind_address: str = "127.0.0.1"
 
@@ -50,7 +50,10 @@ async def start(process: Process[ApiSettings]) -> None:
     except OSError as error:
         raise StartupError(f"cannot listen on {address[0]}:{address[1]}: {error}") from error
     sources = Sources(settings, utc_now, process.database, fold, read_models, feed, market)
-    app = create_app(sources, token_guard(settings.api_token.get_secret_value()))
+    if settings.api_token:
+        app = create_app(sources, token_guard(settings.api_token.get_secret_value()))
+    else:
+        app = create_app(sources, kubernetes_guard(await process.connect_kube(read_only=True), utc_now))
     server = _Server(uvicorn.Config(app, log_config=None, access_log=False, lifespan="off", server_header=False))
 
     async def catch_up() -> None:

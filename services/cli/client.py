@@ -15,8 +15,8 @@ from urllib.parse import quote, urlencode, urlsplit
 
 import typer
 
-from services.cli.plan.wording import printable
 from services.cli.stack.state import SUMMARY_FILE
+from shared.manifests.wording import printable
 
 NEGATIVE, BAD_INPUT, NO_ANSWER = 1, 2, 3  # exit statuses
 TIMEOUT_S = 60.0

@@ -51,12 +51,15 @@ def up(
     external_kubelet: Annotated[
         bool, typer.Option("--external-kubelet", help="Leave the status of nodes and pods to someone else.")
     ] = False,
+    observe: Annotated[
+        bool, typer.Option("--observe", envvar="OBSERVE", help="Change nothing in the cluster, and give advice.")
+    ] = False,
 ) -> None:
     """Run every service on this machine, with simulated machines, until Ctrl-C."""
     from services.cli.stack.local import StackOptions
     from services.cli.up import run_up
 
-    raise typer.Exit(run_up(StackOptions(state_dir, kubeconfig, catalog, external_kubelet)))
+    raise typer.Exit(run_up(StackOptions(state_dir, kubeconfig, catalog, external_kubelet, observe)))
 
 
 @app.command()

@@ -46,9 +46,10 @@ def stay_up(stack: LocalStack) -> None:
 
 def usage(stack: LocalStack) -> str:
     """Commands to paste. They read the token from its file, so that a captured log gives nothing away."""
+    topic = "advice" if stack.options.observe else "decisions"
     return f"""
   Cluster    {kubectl_command(stack)} get nodepools,nodeclaims,nodes
-  Decisions  curl -H @{shlex.quote(str(stack.api_header_file))} {stack.api_url}/api/v1/decisions
+  {topic.title():9}  curl -H @{shlex.quote(str(stack.api_header_file))} {stack.api_url}/api/v1/{topic}
   Logs       {stack.state.path / "logs"}
 
 Press Ctrl-C to stop."""

@@ -34,15 +34,20 @@ async def start(process: Process[GatewaySettings]) -> None:
     except CatalogError as error:
         raise StartupError(str(error)) from error
     kinds: list[type[Fact]] = [KWOKNodeClass, NodeClaim, Node]
-    context, lease = await process.lead_with_view(kinds if settings.external_kubelet else [*kinds, PodRecord])
+    context, lease = await process.lead_with_view(
+        kinds if settings.external_kubelet or settings.observe else [*kinds, PodRecord]
+    )
     try:
         store = MachineStore(settings.simulator_state_path, context.now)
     except sqlite3.Error as error:
         raise StartupError(f"cannot open {settings.simulator_state_path}: {error}") from error
 
     provider = SimulatedCloud(catalog, store, context.kube, context.view, context.now)
+    server = CloudServer(provider, Fence(process.database), lease.confirm, observe=settings.observe)
+    process.spawn(server.serve(process.bus))
+    if settings.observe:  # even reading interruptions could take them from the autoscaler in charge
+        return
     process.spawn(
-        CloudServer(provider, Fence(process.database), lease.confirm).serve(process.bus),
         periodic("interruptions", partial(handle_interruptions, context, provider)).run(),
         Machines(store, context.kube, context.view, context.now, settings.external_kubelet).run(),
     )

@@ -17,8 +17,9 @@ from shared.events.log import DeposedError
 from shared.model.catalog import Catalog
 from shared.model.karpenter import NodeClaim
 from shared.runtime.bus import BUS_ERRORS, Bus
-from shared.runtime.cloud import CloudError, HookResult, InstanceRef, Market, Reply, Request, pack, unpack
+from shared.runtime.cloud import OBSERVING, CloudError, HookResult, InstanceRef, Market, Reply, Request, pack, unpack
 
+_READS = ("market", "sold_out", "list", "exists")
 _CONCURRENT_CALLS = 64
 _HOOK_SECONDS = 5  # within the caller's own timeout, so that it learns which hook hangs
 
@@ -29,7 +30,10 @@ _ERRORS = Counter("karpenter_cloudprovider_errors_total", "Calls to the cloud th
 
 
 class CloudServer:
-    def __init__(self, provider: Provider, fence: Fence, confirm_lease: Callable[[], Awaitable[None]]) -> None:
+    def __init__(
+        self, provider: Provider, fence: Fence, confirm_lease: Callable[[], Awaitable[None]], *, observe: bool = False
+    ) -> None:
+        self._observe = observe
         self._provider, self._fence, self._confirm_lease = provider, fence, confirm_lease
         self._digested: tuple[Catalog, str] | None = None
         self._slots = asyncio.Semaphore(_CONCURRENT_CALLS)
@@ -66,6 +70,8 @@ class CloudServer:
             await message.respond(pack(reply))
 
     async def _call(self, operation: str, request: Request) -> object:
+        if self._observe and operation not in _READS:
+            raise CloudError("failed", OBSERVING)
         provider, decode = self._provider, msgspec.json.decode
         match operation:
             case "market":

@@ -47,7 +47,7 @@ def choose(found: EmptyNodes) -> list[ev.Target]:
 class Emptiness:
     def __init__(self, context: Context, take_survey: Callable[[], Survey]) -> None:
         self._context, self._take_survey = context, take_survey
-        self._queue = periodic("emptiness", self._pass)
+        self._queue = periodic("emptiness", self.one_pass)
 
     async def run(self) -> None:
         view = self._context.view
@@ -63,7 +63,7 @@ class Emptiness:
     def _soon(self, _: object) -> None:
         self._queue.add(after=_DEBOUNCE_SECONDS)
 
-    async def _pass(self) -> float:
+    async def one_pass(self) -> float:
         context = self._context
         if not context.feed.is_fresh():
             return 1

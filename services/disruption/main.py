@@ -4,6 +4,7 @@ from collections.abc import Coroutine
 from functools import partial
 from typing import Any
 
+from services.disruption.advisor import Advisor
 from services.disruption.backfires import Backfires
 from services.disruption.claim_status import ClaimStatus
 from services.disruption.emptiness import Emptiness
@@ -42,7 +43,10 @@ def jobs(context: Context, settings: DisruptionSettings) -> list[Coroutine[Any, 
 
 async def start(process: Process[DisruptionSettings]) -> None:
     context, _ = await process.lead_with_view(kinds_for(process.settings))
-    process.spawn(*jobs(context, process.settings))
+    if process.settings.observe:
+        process.spawn(Advisor(context, process.settings, MarketReader(context.cloud)).run())
+    else:
+        process.spawn(*jobs(context, process.settings))
 
 
 def main() -> None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Annotated
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, Field
 from pydantic_settings import NoDecode
 
 from shared.capacity.settings import PlannerSettings
@@ -27,6 +27,7 @@ def _feature_gates(text: object) -> object:
 class DisruptionSettings(PlannerSettings):
     feature_gates: Annotated[dict[str, bool], NoDecode, BeforeValidator(_feature_gates)] = {}
     replacement_timeout: Duration = timedelta(minutes=20)
+    advice_interval: Annotated[Duration, Field(ge=timedelta(seconds=1))] = timedelta(seconds=30)
     drift_soak_time: Duration = timedelta(seconds=30)
     drift_patience: Duration = timedelta(minutes=5)
 

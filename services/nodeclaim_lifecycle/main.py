@@ -14,6 +14,8 @@ from shared.runtime.service import Process, run_service
 
 async def start(process: Process[LifecycleSettings]) -> None:
     context, _ = await process.lead_with_view([NodePool, KWOKNodeClass, NodeClaim, Node, DaemonSet, PodRecord])
+    if process.settings.observe:
+        return
     pools, garbage = Pools(context), GarbageCollector(context, process.settings)
     claims = Claims(context, process.settings, pools)
     process.spawn(pools.run(), claims.run(), Standings(context).run(), Opener(context).run())

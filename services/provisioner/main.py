@@ -9,6 +9,8 @@ from shared.runtime.service import Process, run_service
 
 
 async def start(process: Process[ProvisionerSettings]) -> None:
+    if process.settings.observe:
+        return
     context, _ = await process.lead_with_view(kinds_for(process.settings))
     provisioner = Provisioner(context, process.settings)
     process.spawn(ClaimCreator(context).run(), SizeRecorder(context).run(), provisioner.run())

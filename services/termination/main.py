@@ -41,6 +41,8 @@ def jobs(context: Context, settings: TerminationSettings) -> list[Coroutine[Any,
 
 
 async def start(process: Process[TerminationSettings]) -> None:
+    if process.settings.observe:
+        return
     context, _ = await process.lead_with_view(KINDS)
     process.spawn(*jobs(context, process.settings))
 

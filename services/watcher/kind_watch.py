@@ -59,7 +59,11 @@ _decode_event = msgspec.json.Decoder(_WatchEvent).decode
 
 
 class KindWatch:
-    def __init__(self, kind: type[KubeObject], kube: Kube, mirror: Mirror, timing: WatchTiming) -> None:
+    def __init__(
+        self, kind: type[KubeObject], kube: Kube, mirror: Mirror, timing: WatchTiming, *, optional: bool = False
+    ) -> None:
+        """An `optional` kind that the server does not know counts as having no objects, until its CRD comes."""
+        self._optional = optional
         self._kind, self._kube, self._mirror, self._timing = kind, kube, mirror, timing
         self._resource_version = ""
         self._live_from = math.inf
@@ -82,6 +86,9 @@ class KindWatch:
                 failures = 0
             except (KubeError, msgspec.DecodeError) as error:
                 status = error.status if isinstance(error, KubeError) else 0
+                if status == HTTPStatus.NOT_FOUND and self._optional:
+                    await self._do_without()
+                    continue
                 # 504: the server has not reached our version.
                 if status in (HTTPStatus.GONE, HTTPStatus.GATEWAY_TIMEOUT):
                     self._resource_version = ""
@@ -89,6 +96,16 @@ class KindWatch:
                 _FAILURES.labels(self._kind.KIND, status).inc()
                 logger.warning("a watch broke", kind=self._kind.KIND, error=str(error))
                 await asyncio.sleep(_BACKOFF.seconds(failures))
+
+    async def _do_without(self) -> None:
+        if not self.listed.is_set():
+            logger.info("the cluster has no such CRD", kind=self._kind.KIND)
+        for uid in list(self._mirror.uids(self._kind.PLURAL)):
+            self._drop(uid)
+        self._resource_version, self._live_from = "", min(self._live_from, _clock())
+        self._live_until = _clock() + self._timing.seconds + self._timing.patience_seconds
+        self.listed.set()
+        await asyncio.sleep(self._timing.seconds)
 
     async def _server_went_back(self) -> bool:
         """Asked after a break. Once etcd is restored, a watch from our version looks healthy and says nothing."""

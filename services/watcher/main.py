@@ -20,11 +20,17 @@ class WatcherSettings(Settings):
 
 
 async def start(process: Process[WatcherSettings]) -> None:
-    kube, mirror = await process.connect_kube(), Mirror()
+    kube, mirror = await process.connect_kube(read_only=True), Mirror()
     unneeded = (
         [] if process.settings.scheduler_config else [each for each in DEFAULT_SPREAD_KINDS if each not in SURGE_KINDS]
     )
-    watches = {kind: KindWatch(kind, kube, mirror, WatchTiming()) for kind in WATCHED if kind not in unneeded}
+    # An observer installs no CRDs. To a Joiner that acts, missing claims would make every instance an orphan.
+    optional = process.settings.observe
+    watches = {
+        kind: KindWatch(kind, kube, mirror, WatchTiming(), optional=optional)
+        for kind in WATCHED
+        if kind not in unneeded
+    }
     if process.settings.node_debug_log:
         node_log = NodeLog(kube, utc_now, sys.stdout)
         watches[Node].on_change = node_log.on_change

@@ -22,6 +22,10 @@ class InputError(Exception):
     """The message names the file and the cause."""
 
 
+class _TooLargeError(Exception):
+    """It would be, once loaded."""
+
+
 @dataclass(frozen=True)
 class Document:
     source: str
@@ -37,6 +41,14 @@ for _tag in ("timestamp", "value"):
     _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _, node: node.value)
 
 
+def _refuse_tag(_: _Loader, node: yaml.Node) -> None:
+    """An unquoted password that starts with `!` reads as a tag."""
+    raise yaml.MarkedYAMLError(problem="found an unknown tag", problem_mark=node.start_mark)
+
+
+_Loader.add_constructor(None, _refuse_tag)
+
+
 def read_documents(paths: Sequence[Path]) -> Iterator[Document]:
     bytes_left = MAX_INPUT_BYTES
     for path in paths:
@@ -44,14 +56,26 @@ def read_documents(paths: Sequence[Path]) -> Iterator[Document]:
             source = "standard input" if file == _STDIN else str(file)
             try:
                 content = _read(file, bytes_left)
-                bytes_left -= len(content)
-                parsed = _parse(content, only_json=file.suffix.lower() == ".json")
             except OSError as error:
                 raise InputError(f"cannot read {source}: {error.strerror}") from error
-            except (ValueError, RecursionError, yaml.YAMLError) as error:
-                cause = " ".join(str(error).replace('in "<byte string>",', "at").split())
-                raise InputError(f"{source}: {cause}") from error
-            yield from (Document(source, each, file == path) for each in parsed if each is not None)
+            except ValueError as error:
+                raise InputError(f"{source}: {error}") from error
+            bytes_left -= len(content)
+            parsed = parse(source, content, MAX_ALIASED_VALUES, only_json=file.suffix.lower() == ".json")
+            yield from (Document(source, each, file == path) for each in parsed)
+
+
+def parse(source: str, content: bytes, most_aliased: int, *, only_json: bool = False) -> list[Any]:
+    """An error gives the place, but never quotes the text there, which may be a secret."""
+    try:
+        return [each for each in _parse(content, most_aliased, only_json=only_json) if each is not None]
+    except (_TooLargeError, json.JSONDecodeError, RecursionError, yaml.YAMLError) as error:
+        cause = " ".join(str(error).replace('in "<byte string>",', "at").split())
+    except UnicodeError:
+        cause = "it is not UTF-8 text"
+    except (ValueError, LookupError, TypeError):
+        cause = "a number is too long, or a value does not suit its YAML tag"
+    raise InputError(f"{source}: {cause}")
 
 
 def _files(path: Path) -> list[Path]:
@@ -80,18 +104,18 @@ def _read(file: Path, most_bytes: int) -> bytes:
     return content
 
 
-def _parse(content: bytes, *, only_json: bool) -> list[Any]:
+def _parse(content: bytes, most_aliased: int, *, only_json: bool) -> list[Any]:
     try:
         return [json.loads(content)]  # many times faster than reading the same text as YAML
     except ValueError:
         if only_json:
             raise
     content = content.replace(b"\n" + BOM_UTF8, b"\n")  # joined files keep their marks, which kubectl accepts
-    _check_extent(content)
+    _check_extent(content, most_aliased)
     return list(yaml.load_all(content, _Loader))
 
 
-def _check_extent(content: bytes) -> None:
+def _check_extent(content: bytes, most_aliased: int) -> None:
     """Deep nesting would overflow the loader's stack, and a few lines of aliases can stand for billions of values."""
     values = aliased = 0
     opened: list[tuple[str | None, int]] = []
@@ -100,14 +124,14 @@ def _check_extent(content: bytes) -> None:
         values += 1
         if isinstance(event, yaml.CollectionStartEvent):
             opened.append((event.anchor, values))
-            sizes[event.anchor] = MAX_ALIASED_VALUES + 1  # until it ends: what contains itself is endless
+            sizes[event.anchor] = most_aliased + 1  # until it ends: what contains itself is endless
             if len(opened) > MAX_DEPTH:
-                raise ValueError(f"it is nested deeper than the limit of {MAX_DEPTH} levels")
+                raise _TooLargeError(f"it is nested deeper than the limit of {MAX_DEPTH} levels")
         elif isinstance(event, yaml.CollectionEndEvent):
             anchor, start = opened.pop()
             sizes[anchor] = values - start
         elif isinstance(event, yaml.AliasEvent):
             values += sizes.get(event.anchor, 0)
             aliased += sizes.get(event.anchor, 0)
-            if aliased > MAX_ALIASED_VALUES:
-                raise ValueError(f"its aliases stand for more than the limit of {MAX_ALIASED_VALUES:,} values")
+            if aliased > most_aliased:
+                raise _TooLargeError(f"its aliases stand for more than the limit of {most_aliased:,} values")

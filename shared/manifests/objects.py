@@ -12,6 +12,7 @@ import msgspec
 from shared.manifests import workloads
 from shared.manifests.documents import Document, InputError
 from shared.manifests.faults import faults_of
+from shared.manifests.wording import listed
 from shared.model import cluster
 from shared.model.karpenter import NodePool
 from shared.model.meta import Json, KubeObject
@@ -64,6 +65,12 @@ class Objects:
 
     def of(self, kind: type[T]) -> list[T]:
         return sorted((each for each in self.by_identity.values() if isinstance(each, kind)), key=attrgetter("key"))
+
+    def notes(self) -> Iterator[str]:
+        if self.repeated:
+            yield f"Given more than once, and the last one counts: {listed(list(dict.fromkeys(self.repeated)))}."
+        if self.passed_over:
+            yield f"Passed over: {', '.join(f'{count} {kind}' for kind, count in sorted(self.passed_over.items()))}."
 
 
 def decode_objects(documents: Iterable[Document]) -> Objects:

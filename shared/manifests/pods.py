@@ -28,21 +28,24 @@ _LONG_AGO = datetime.min.replace(tzinfo=UTC)
 class Population:
     """The pods that are listed, and those that the workloads still lack. A pod's key serves as its UID."""
 
-    def __init__(self, objects: Objects) -> None:
+    def __init__(self, objects: Objects, most_pods: int = MAX_PODS) -> None:
         self.pods: list[PodRecord] = []
+        self.replicas: list[tuple[Workload, list[PodRecord]]] = []  # those of them that each workload lacked
         self.claims: list[PersistentVolumeClaim] = []  # those that templates would make
         self.owners: list[KubeObject] = []  # whose selectors the default spread reads
         self.priorities = Priorities(objects.of(workloads.PriorityClass))
 
         active = [pod for pod in objects.of(Pod) if self._add_listed(pod).active]
         lacking = list(shortfalls(objects, active))
-        if (wanted := len(self.pods) + sum(each.missing for each in lacking)) > MAX_PODS:
-            raise InputError(f"the input stands for {wanted:,} pods, which is more than the limit of {MAX_PODS:,}")
+        if (wanted := len(self.pods) + sum(each.missing for each in lacking)) > most_pods:
+            raise InputError(f"the input stands for {wanted:,} pods, which is more than the limit of {most_pods:,}")
 
         self._taken = {pod.key for pod in self.pods}
         # StatefulSets choose their names first, since their claims go by them.
         for each in sorted(lacking, key=lambda each: not isinstance(each.workload, workloads.StatefulSet)):
+            before = len(self.pods)
             self._add_replicas(each)
+            self.replicas.append((each.workload, self.pods[before:]))
 
     def _add_listed(self, pod: Pod) -> PodRecord:
         spec = pod.spec if pod.uid else self.priorities.admitted(pod.spec)  # with a UID, it has been admitted

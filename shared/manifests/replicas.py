@@ -9,7 +9,7 @@ from shared.manifests.workloads import Pod, Workload
 from shared.model.meta import KubeObject
 
 # These are named after their owner plus one suffix, so the owner can be found even if the input leaves them out.
-_MADE_BY = {"ReplicaSet": "Deployment", "Job": "CronJob"}
+MADE_BY = {"ReplicaSet": "Deployment", "Job": "CronJob"}
 
 
 @dataclass(frozen=True)
@@ -44,8 +44,8 @@ def _owners(owned: KubeObject, workloads: dict[Identity, Workload]) -> set[Ident
         kind, namespace, name = owner
         if owner in workloads:
             found |= {owner, *_direct_owners(workloads[owner])}
-        elif kind in _MADE_BY:
-            found.add((_MADE_BY[kind], namespace, name.rpartition("-")[0]))
+        elif kind in MADE_BY:
+            found.add((MADE_BY[kind], namespace, name.rpartition("-")[0]))
     return {each for each in found if each in workloads}
 
 

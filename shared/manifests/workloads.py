@@ -39,7 +39,7 @@ class PriorityClass(KubeObject, frozen=True):
 
 class ReplicatedSpec(KubeValue, frozen=True):
     template: PodTemplate
-    replicas: Count = 1
+    replicas: Count | msgspec.UnsetType = msgspec.UNSET  # then an edit leaves the number as it is
 
 
 class Replicated(KubeObject, frozen=True):
@@ -51,7 +51,7 @@ class Replicated(KubeObject, frozen=True):
 
     @property
     def wanted(self) -> int:
-        return self.spec.replicas
+        return 1 if self.spec.replicas is msgspec.UNSET else self.spec.replicas
 
 
 class ControllerSpec(ReplicatedSpec, frozen=True):

@@ -17,6 +17,7 @@ from shared.runtime.bus import BUS_ERRORS, Bus
 T = TypeVar("T")
 CloudErrorKind = Literal["insufficient_capacity", "nodeclass_not_ready", "failed", "fenced", "unavailable"]
 
+OBSERVING = "in observe mode, Joiner changes nothing"
 CALL_TIMEOUT_SECONDS = 10
 _LARGEST_MESSAGE_BYTES = 64 << 20  # once unpacked
 

@@ -11,7 +11,7 @@ from shared.model.meta import Json, KubeObject
 from shared.model.pod_spec import Pod
 from shared.model.pods import PodRecord
 from shared.model.view import Fact
-from shared.runtime.cloud import CloudClient, HookResult, Instance, InstanceRef
+from shared.runtime.cloud import OBSERVING, CloudClient, CloudError, HookResult, Instance, InstanceRef
 from shared.runtime.kube import MERGE_PATCH, K, Kube, KubeError, path_of
 from shared.runtime.kube_events import EventRecorder, Notice
 from shared.runtime.leadership import Lease
@@ -133,3 +133,38 @@ class LiveEffects:
 
     async def terminate(self, instance: InstanceRef) -> bool:
         return await self._cloud.call("terminate", instance, bool)
+
+
+class ObservingEffects:
+    """Holds no client, so it can change nothing. What cannot be passed over in silence is refused."""
+
+    def __init__(self, listener: Callable[[Fact, Notice], None] | None = None) -> None:
+        self._listener = listener
+
+    async def create(self, new: K) -> K | None:
+        raise KubeError(HTTPStatus.FORBIDDEN, OBSERVING)
+
+    async def edit(self, known: K, change: Callable[[K], Json]) -> K | None:
+        return known
+
+    async def edit_status(self, known: K, change: Callable[[K], Json]) -> K | None:
+        return known
+
+    async def delete(self, target: Fact, grace_seconds: int | None = None) -> None:
+        raise KubeError(HTTPStatus.FORBIDDEN, OBSERVING)
+
+    async def evict(self, pod: PodRecord) -> Eviction:
+        return Eviction("refused", OBSERVING)
+
+    def notify(self, about: Fact, notice: Notice) -> None:
+        if self._listener:
+            self._listener(about, notice)
+
+    async def launch(self, claim: NodeClaim) -> Instance:
+        raise CloudError("failed", OBSERVING)
+
+    async def run_registration_hooks(self, claim: NodeClaim) -> list[HookResult]:
+        raise CloudError("failed", OBSERVING)
+
+    async def terminate(self, instance: InstanceRef) -> bool:
+        raise CloudError("failed", OBSERVING)

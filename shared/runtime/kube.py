@@ -20,6 +20,8 @@ from shared.model.pods import PodRecord, record_of
 K = TypeVar("K", bound=KubeObject)
 
 JSON, MERGE_PATCH = "application/json", "application/merge-patch+json"
+TOKEN_REVIEWS = "/apis/authentication.k8s.io/v1/tokenreviews"
+ACCESS_REVIEWS = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
 PAGE_SIZE = 500
 _TIMEOUT_SECONDS = 30
 _THROTTLED_ATTEMPTS = 6
@@ -52,19 +54,19 @@ def path_of(kind: type[KubeObject], key: str = "") -> str:
 
 
 class Kube:
-    def __init__(self, api: Any, kubeconfig: Path | None) -> None:
-        self._api, self._kubeconfig = api, kubeconfig
+    def __init__(self, api: Any, kubeconfig: Path | None, read_only: bool) -> None:
+        self._api, self._kubeconfig, self._read_only = api, kubeconfig, read_only
 
     @classmethod
     @asynccontextmanager
-    async def connect(cls, kubeconfig: Path | None) -> AsyncIterator["Kube"]:
+    async def connect(cls, kubeconfig: Path | None, *, read_only: bool = False) -> AsyncIterator["Kube"]:
         """With no kubeconfig, uses the pod's service account. It never looks for an ambient one."""
         configuration = client.Configuration()
         configuration.connection_pool_maxsize = 64
         await _load_credentials(configuration, kubeconfig)
         async with client.ApiClient(configuration, "Accept", JSON) as api:
             api.user_agent = "joiner"
-            yield cls(api, kubeconfig)
+            yield cls(api, kubeconfig, read_only)
 
     async def request(
         self,
@@ -135,6 +137,8 @@ class Kube:
         timeout_seconds: float,
         wait_if_throttled: bool,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
+        if self._read_only and method != "GET" and not (method == "POST" and path in (TOKEN_REVIEWS, ACCESS_REVIEWS)):
+            raise KubeError(HTTPStatus.FORBIDDEN, f"{method} {path} was not sent: this client only reads")
         configuration = self._api.configuration
         url = f"{configuration.host.rstrip('/')}{path}?{urlencode(query or {})}"
         payload, timeout = msgspec.to_builtins(body), aiohttp.ClientTimeout(total=timeout_seconds)

@@ -25,7 +25,7 @@ from shared.model.view import Fact
 from shared.runtime.bus import Bus, connect_bus
 from shared.runtime.cloud import CloudClient
 from shared.runtime.context import Context
-from shared.runtime.effects import LiveEffects
+from shared.runtime.effects import LiveEffects, ObservingEffects
 from shared.runtime.kube import Kube
 from shared.runtime.kube_events import EventRecorder
 from shared.runtime.leadership import Lease
@@ -69,9 +69,10 @@ class Process(Generic[S]):
         if [task for task in self._spawned if task.cancel()]:
             asyncio.get_running_loop().call_later(_STOP_PATIENCE_SECONDS, self.insist_on_stopping)
 
-    async def connect_kube(self) -> Kube:
+    async def connect_kube(self, *, read_only: bool = False) -> Kube:
+        connecting = Kube.connect(self.settings.kubeconfig, read_only=read_only or self.settings.observe)
         try:
-            return await self._resources.enter_async_context(Kube.connect(self.settings.kubeconfig))
+            return await self._resources.enter_async_context(connecting)
         except Exception as error:  # the client has no common base for what a bad file raises
             source = self.settings.kubeconfig or "the pod's service account, as KUBECONFIG is not set"
             raise StartupError(f"cannot read Kubernetes credentials from {source}: {error}") from error
@@ -101,7 +102,8 @@ class Process(Generic[S]):
         self.spawn(fold.follow(), recorder.run())
         await feed.wait_until_fresh()
         gate = Gate(fold, feed.view, lease.writer, utc_now)
-        return Context(utc_now, feed, fold, gate, kube, cloud, LiveEffects(kube, cloud, lease, recorder)), lease
+        effects = ObservingEffects() if self.settings.observe else LiveEffects(kube, cloud, lease, recorder)
+        return Context(utc_now, feed, fold, gate, kube, cloud, effects), lease
 
 
 def run_service(name: str, settings_type: type[S], start: Callable[[Process[S]], Coroutine[Any, Any, None]]) -> None:

@@ -40,6 +40,7 @@ class Settings(BaseSettings):
     database_url: Annotated[SecretStr, _starting_with("postgresql://", "postgres://")]
     nats_url: Annotated[SecretStr, _starting_with("nats://", "tls://")]
     kubeconfig: Path | None = None  # without it, the pod's service account; never ~/.kube/config
+    observe: bool = False  # write nothing to the cluster or the cloud
     log_level: Literal["debug", "info", "error"] = "info"
     bind_address: str = "127.0.0.1"
     metrics_port: Port = 8080

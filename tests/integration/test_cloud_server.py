@@ -12,6 +12,7 @@ from shared.events.log import Writer
 from shared.model.karpenter import NodeClaim
 from shared.runtime.cloud import CloudClient, CloudError, HookResult
 from tests.support.manifests import node_pool
+from tests.support.spine import running
 
 
 async def labels_the_node(claim):
@@ -60,3 +61,16 @@ async def test_errors_reach_the_caller_whole_and_the_server_goes_on(cloud):
     with pytest.raises(CloudError, match="slow down") as raised:
         await cloud.exists("kwok://any")
     assert (raised.value.kind, raised.value.reason) == ("failed", "Throttled")
+
+
+async def test_an_observing_gateway_answers_reads_and_nothing_else(nats_url):
+    provider = SimpleNamespace(name="test", instances=lambda: asyncio.sleep(0, []))
+    async with await nats.connect(nats_url) as bus:
+        gateway = server.CloudServer(provider, None, lambda: asyncio.sleep(0), observe=True)
+        async with running(gateway.serve(bus)):
+            await bus.flush()
+            cloud = CloudClient(bus, Writer("test", 1))
+            assert await cloud.instances() == []
+            for operation in ("launch", "terminate", "hooks"):
+                with pytest.raises(CloudError, match="observe mode"):
+                    await cloud.call(operation, None, bool)

@@ -25,7 +25,7 @@ def sources_of(database, fold, view, now, catalog=None):
     return Sources(ApiSettings.model_construct(), now, database, fold, ReadModels(database, PROJECTIONS), feed, market)
 
 
-def client_of(sources):
-    transport = httpx.ASGITransport(create_app(sources, token_guard(TOKEN)))
+def client_of(sources, guard=None):
+    transport = httpx.ASGITransport(create_app(sources, guard or token_guard(TOKEN)))
     headers = {"Authorization": f"Bearer {TOKEN}".encode()}
     return httpx.AsyncClient(transport=transport, base_url="http://api/api/v1", headers=headers)

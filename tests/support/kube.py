@@ -3,8 +3,12 @@
 import base64
 import json
 import ssl
+from pathlib import Path
 
 import httpx
+import yaml
+
+RBAC = Path(__file__).parents[2] / "deploy" / "rbac"
 
 
 class KubeError(Exception):
@@ -67,6 +71,21 @@ class Kube:
     def scale(self, deployment, replicas, namespace="default"):
         self.patch("Deployment", deployment, {"spec": {"replicas": replicas}}, namespace)
 
+    def token_with(self, account, *roles):
+        """Of a new ServiceAccount that has these ClusterRoles of deploy/rbac."""
+        self.apply(*(role for path in RBAC.glob("*.yaml") for role in yaml.safe_load_all(path.read_text())))
+        self.apply({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": account}})
+        for role in roles:
+            binding = {
+                "apiVersion": "rbac.authorization.k8s.io/v1",
+                "kind": "ClusterRoleBinding",
+                "metadata": {"name": f"{account}-{role}"},
+                "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": role},
+                "subjects": [{"kind": "ServiceAccount", "name": account, "namespace": "default"}],
+            }
+            self.apply(binding)
+        return self.request("POST", self.path("ServiceAccount", account, "default") + "/token", {})["status"]["token"]
+
     def running_pods(self, **filters):
         pods = self.list("Pod", fields="status.phase=Running", **filters)
         return [pod for pod in pods if "deletionTimestamp" not in pod["metadata"]]
@@ -104,6 +123,13 @@ class Kube:
             for resource in self.request("GET", root)["resources"]:
                 if "/" not in resource["name"]:
                     self._resources.setdefault(resource["kind"], (root, resource))
+
+
+def kubeconfig_with(token, like, path):
+    config = json.loads(like.read_text())
+    config["users"][0]["user"] = {"token": token}
+    path.write_text(json.dumps(config))
+    return path
 
 
 def condition(obj, kind):

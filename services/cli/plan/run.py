@@ -1,6 +1,7 @@
 """Reads, plans and prints."""
 
 import gc
+import json
 import sys
 import time
 from collections.abc import Sequence
@@ -10,7 +11,6 @@ from typing import Literal
 
 import msgspec
 
-from services.cli.plan.report import print_json
 from services.cli.plan.scenario import scenario_of
 from services.cli.plan.table import print_table
 from shared.catalogs import CatalogError, load_catalog
@@ -22,6 +22,7 @@ from shared.model.pod_spec import SpreadConstraint
 from shared.model.scheduler_config import MAX_CONFIG_CHARACTERS, parse_default_spread
 from shared.planning.planner import plan
 from shared.planning.problem import Problem
+from shared.planning.report import report_of
 
 ALL_PLACED, SOME_REFUSED, BAD_INPUT = 0, 1, 2
 
@@ -55,7 +56,7 @@ def run_plan(paths: Sequence[Path], options: Options) -> int:
     if options.catalog is None and any(node.capacity_type == "spot" for node in result.nodes):
         notes.append("The bundled catalog's spot prices are made up.")
     if options.output == "json":
-        print_json(result, notes, solve_seconds)
+        print(json.dumps(report_of(result, notes, solve_seconds), indent=2))
     else:
         print_table(result, notes, wide=options.output == "wide")
     return SOME_REFUSED if result.unschedulable else ALL_PLACED

@@ -92,11 +92,7 @@ def _pool_notes(pools: Sequence[NodePool], catalog: Catalog) -> Iterator[str]:
 
 
 def _input_notes(objects: Objects, population: Population, waiting: Sequence[PodRecord]) -> Iterator[str]:
-    if unknown := sorted(population.priorities.unknown):
-        yield f"Not in the input, so taken to have priority 0: PriorityClass {listed(unknown)}."
+    yield from population.priorities.notes()
     if moved := sum(bool(pod.node_name) for pod in waiting):
         yield f"Pods on nodes that are being deleted or are not in the input were planned anew: {moved:,}."
-    if objects.repeated:
-        yield f"Given more than once, and the last one counts: {listed(list(dict.fromkeys(objects.repeated)))}."
-    if objects.passed_over:
-        yield f"Passed over: {', '.join(f'{count} {kind}' for kind, count in sorted(objects.passed_over.items()))}."
+    yield from objects.notes()

@@ -8,6 +8,7 @@ from functools import partial
 import typer
 
 from shared.manifests.wording import counted, listed, printable
+from shared.model.meta import Json
 from shared.planning.problem import NewNode, Plan, Unschedulable
 
 HOURS_PER_MONTH = 730
@@ -32,6 +33,16 @@ def print_table(plan: Plan, notes: Sequence[str], *, wide: bool) -> None:
         _print_refusals(plan.unschedulable, wide)
     for line in ("", *notes) if notes else ():
         _say(line, dim=True)
+
+
+def print_change(report: Json, *, wide: bool) -> None:
+    """What a live plan says of the nodes that are there."""
+    _say("")
+    for key, fate in (("drifted", "drift and be replaced"), ("emptied", "be left empty")):
+        if nodes := [each["node"] or each["claim"] for each in report[key]]:
+            _say(f"{counted(len(nodes), 'node')} would {fate}: {', '.join(nodes) if wide else listed(nodes)}.")
+    now, change = report["usd_per_hour_now"], report["usd_per_hour_change"]
+    _say(f"The cluster would go from ${now:,.4f} to ${now + change:,.4f} an hour ({change:+,.4f}).", bold=True)
 
 
 def _say(line: str, *, bold: bool | None = None, dim: bool | None = None, color: str | None = None) -> None:

@@ -12,6 +12,7 @@ from typing import Any
 from services.cli.run import SERVICES
 from services.cli.stack import programs
 from services.cli.stack.control_plane import ControlPlane
+from services.cli.stack.errors import StackError
 from services.cli.stack.nats_server import NatsServer
 from services.cli.stack.postgres import Postgres
 from services.cli.stack.probes import answers_ok
@@ -23,6 +24,7 @@ log = logging.getLogger(__name__)
 
 # Settings that only the stack's own options may set, whatever the environment says.
 OURS_ALONE = {"API_PORT", "API_TOKEN", "EXTERNAL_KUBELET", "INSTANCE_TYPES_FILE_PATH", "SIMULATOR_STATE_PATH"}
+_IDLE_WHEN_OBSERVING = ("provisioner", "termination")
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class StackOptions:
     kubeconfig: Path | None = None  # of a cluster to use in place of our own
     catalog: Path | None = None
     external_kubelet: bool = False
+    observe: bool = False
     services: Sequence[str] = SERVICES
     env: Mapping[str, str] = field(default_factory=lambda: dict(os.environ), repr=False)
 
@@ -72,7 +75,9 @@ class LocalStack:
         self._publishing = threading.Lock()
 
     def start(self) -> None:
-        own_cluster = self.options.kubeconfig is None
+        own_cluster, observe = self.options.kubeconfig is None, self.options.observe
+        if observe and own_cluster:
+            raise StackError("--observe needs --kubeconfig, for the cluster to observe.")
         cluster_packages = [programs.ETCD, programs.KUBERNETES, programs.KUBECTL] if own_cluster else []
         self.programs = programs.locate([programs.POSTGRES, programs.NATS, *cluster_packages], self.supervisor)
 
@@ -85,11 +90,13 @@ class LocalStack:
         self.postgres.launch()
         if self.control_plane:
             self.control_plane.launch_controllers()
-        install_crds(self.supervisor, self._child_env())
+        if not observe:
+            install_crds(self.supervisor, self._child_env())
         self.nats.wait_until_ready()
         self.postgres.wait_until_ready()
 
-        self.wait_for_services(*map(self.launch_service, self.options.services))
+        services = [each for each in self.options.services if not (observe and each in _IDLE_WHEN_OBSERVING)]
+        self.wait_for_services(*map(self.launch_service, services))
         if self.control_plane:
             self.control_plane.wait_until_ready()
         self._ready = True
@@ -101,6 +108,7 @@ class LocalStack:
         settings = {
             "DATABASE_URL": self.postgres.url,
             "NATS_URL": self.nats.url,
+            "OBSERVE": str(self.options.observe).lower(),
             "METRICS_PORT": str(ports["metrics"]),
             "HEALTH_PROBE_PORT": str(ports["health"]),
         }

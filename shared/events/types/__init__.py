@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from shared.events.types.advice import *
 from shared.events.types.base import *
 from shared.events.types.claims import *
 from shared.events.types.decisions import *
@@ -11,7 +12,7 @@ from shared.model.meta import Value
 
 FORMAT_VERSION = 1
 
-Event = ClaimEvents | DecisionEvents | LessonEvents | StandingEvents
+Event = AdviceEvents | ClaimEvents | DecisionEvents | LessonEvents | StandingEvents
 
 
 class Recorded(Value, frozen=True):

@@ -1,0 +1,67 @@
+"""A private copy of the cluster, in which changes can be tried."""
+
+import copy
+from collections.abc import Callable, Iterable
+from datetime import datetime
+from functools import partial
+
+from msgspec.structs import replace
+
+from shared.capacity.market import Market
+from shared.capacity.settings import PlannerSettings
+from shared.capacity.snapshot import Snapshots, kinds_for
+from shared.events.fleet import Machine, fleet
+from shared.events.state import State
+from shared.model.pods import PodRecord
+from shared.model.view import ClusterView, Fact
+from shared.planning.planner import plan
+from shared.planning.problem import Plan
+
+
+class Sandbox:
+    def __init__(
+        self, facts: Iterable[Fact], state: State, settings: PlannerSettings, market: Market, now: datetime
+    ) -> None:
+        self.view, self.state, self.market, self.now = ClusterView(), state, market, now
+        self.put(*facts)
+        self._snapshots = Snapshots(self.view, state, settings)
+
+    def put(self, *facts: Fact) -> None:
+        for each in facts:
+            self.view.apply(type(each), each.uid, each)
+
+    def drop(self, *facts: Fact | None) -> None:
+        for each in filter(None, facts):
+            self.view.apply(type(each), each.uid, None)
+
+    def machines(self) -> list[Machine]:
+        return fleet(self.view, self.state)
+
+    def remove(self, member: Machine) -> None:
+        """Its pods wait for room again, unless they would end with it."""
+        pods = list(self.view.pods_on(member.claim.status.node_name))
+        self.drop(member.claim, member.node, *pods)
+        self.put(*(waiting(pod) for pod in pods if pod.reschedulable))
+        self.state.claims.pop(member.name, None)
+
+    def plan(self) -> Plan:
+        """What the provisioner would do now."""
+        market = self.market
+        return plan(self._snapshots.take(market.sold_out, self.now, market.catalog).problem, market.catalog)
+
+
+def capture(
+    view: ClusterView, state: State, settings: PlannerSettings, market: Market, now: datetime
+) -> Callable[[], Sandbox]:
+    """Notes the present in one quick step. The slow part, building the copy, can then run off the event loop."""
+    facts = [fact for kind in set(kinds_for(settings)) for fact in view.all(kind)]
+    own = copy.copy(state)
+    for name, held in vars(state).items():
+        if isinstance(held, dict):
+            setattr(own, name, {key: copy.copy(value) for key, value in held.items()})
+    return partial(Sandbox, facts, own, settings, market, now)
+
+
+def waiting(pod: PodRecord) -> PodRecord:
+    """As kube-scheduler leaves one that it found no node for."""
+    return replace(pod, node_name="", nominated_node_name="", unschedulable=True, queued=False, deletion_deadline=None)

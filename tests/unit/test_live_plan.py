@@ -1,0 +1,161 @@
+"""POST /plan, over a fleet in memory."""
+
+import asyncio
+import json
+from types import SimpleNamespace
+
+import msgspec
+import pytest
+import yaml
+from msgspec.structs import replace
+
+from services.api import plans
+from shared.model import names
+from shared.model.cluster import Node
+from shared.model.pod_spec import Pod
+from shared.model.pods import PodRecord, record_of
+from tests.support import manifests
+from tests.support.api import client_of, sources_of
+from tests.support.fleets import Fleet
+from tests.support.manifests import deployment, node_pool, requirement
+from tests.support.problems import machine
+
+SMALL, LARGE = machine("small", 2, 8, 0.1), machine("large", 8, 32, 0.5)
+SECRET = "hunter2"
+
+
+def live_pod(fleet, name, kind="ReplicaSet", owner="web-abc", **template):
+    manifest = manifests.pod(name, labels={"app": "web", "pod-template-hash": "abc"}, **template)
+    manifest["metadata"]["ownerReferences"] = [{"apiVersion": "v1", "kind": kind, "name": owner, "controller": True}]
+    record = replace(record_of(msgspec.convert(manifest, Pod)), uid=name, unschedulable=True)
+    fleet.put(record)
+    return record
+
+
+@pytest.fixture
+def fleet():
+    """Two small nodes, each full of two pods of Deployment web."""
+    fleet = Fleet([SMALL, LARGE])
+    for node in "ab":
+        fleet.add_node("small", [live_pod(fleet, f"web-{node}{each}") for each in "xy"], name=node)
+    return fleet
+
+
+@pytest.fixture
+async def api(fleet):
+    fold = SimpleNamespace(state=fleet.state)
+    async with client_of(sources_of(None, fold, fleet.view, fleet.now, fleet.catalog)) as client:
+        yield client
+
+
+async def tried(api, *objects):
+    reply = await api.post("plan", content=yaml.safe_dump_all(objects))
+    assert reply.status_code == 200, reply.text
+    return reply.json()
+
+
+def without_replicas(manifest):
+    del manifest["spec"]["replicas"]
+    return manifest
+
+
+@pytest.mark.parametrize(
+    ("edit", "placed", "emptied", "change"),
+    [
+        (deployment("web", 4), 0, [], 0),
+        (without_replicas(deployment("web")), 0, [], 0),
+        (deployment("web", 6), 2, [], 0.1),
+        (deployment("web", 2), 0, ["b"], -0.1),
+        (deployment("web", 0), 0, ["a", "b"], -0.2),
+        (deployment("web", 4, cpu="2"), 4, [], 0.2),
+        (without_replicas(deployment("web", cpu="2")), 4, [], 0.2),
+        (deployment("web", 4, namespace="other"), 4, [], 0.2),
+        (deployment("api", 2), 2, [], 0.1),
+    ],
+)
+async def test_a_deployment_that_exists_is_an_edit(api, fleet, edit, placed, emptied, change):
+    before = list(fleet.view.all(PodRecord)), list(fleet.view.all(Node))
+    plan = await tried(api, edit)
+    assert sum(len(each["pods"]) for each in plan["nodes"] + plan["existing_nodes"]) == placed
+    assert [each["node"] for each in plan["emptied"]] == emptied
+    assert (plan["usd_per_hour_now"], plan["usd_per_hour_change"]) == (0.2, change)
+    assert (list(fleet.view.all(PodRecord)), list(fleet.view.all(Node))) == before
+
+
+async def test_a_statefulset_grows_by_its_next_ordinals(api, fleet):
+    fleet.add_node("small", [live_pod(fleet, "web-0", "StatefulSet", "web")], name="c")
+    plan = await tried(api, deployment("web", 2) | {"kind": "StatefulSet"})
+    assert (plan["nodes"], plan["existing_nodes"]) == ([], [{"name": "c", "pods": ["default/web-1"]}])
+
+
+async def test_a_pool_edit_shows_the_nodes_that_drift_and_their_replacements(api, fleet):
+    assert (await tried(api, node_pool(limits={"cpu": 100})))["drifted"] == []
+    relabelled = await tried(api, node_pool(labels={"team": "a"}))
+    assert ([each["node"] for each in relabelled["drifted"]], relabelled["usd_per_hour_change"]) == (["a", "b"], 0)
+    larger = await tried(api, node_pool(requirements=[requirement(names.INSTANCE_TYPE, "large")]))
+    assert names.INSTANCE_TYPE in larger["drifted"][0]["message"]
+    assert ([each["instance_type"] for each in larger["nodes"]], larger["usd_per_hour_change"]) == (["large"], 0.3)
+    assert set(fleet.state.claims) == {"a", "b"}
+
+
+async def test_pods_that_are_pending_already_are_not_blamed_on_the_manifests(api, fleet):
+    live_pod(fleet, "waiting", owner="other-abc", cpu="2")
+    live_pod(fleet, "stuck", owner="other-abc", cpu="99")
+    plan = await tried(api, manifests.pod("mine", cpu="2"), manifests.pod("huge", cpu="99"))
+    assert (plan["usd_per_hour"], plan["usd_per_hour_change"]) == (0.2, 0.1)
+    assert [each["pod"] for each in plan["unschedulable"]] == ["default/huge"]
+
+
+@pytest.mark.parametrize(
+    "value", [SECRET, *(f"{start}{SECRET}" for start in ("!", "*", "!!int ", "!!bool ", "!!float ", '"', "@", "a: "))]
+)
+async def test_an_env_value_is_never_echoed_or_logged(api, capfd, caplog, value):
+    manifest = deployment("api")
+    manifest["spec"]["template"]["spec"]["containers"][0]["env"] = [{"name": "PASSWORD", "value": "VALUE"}]
+    reply = await api.post("plan", content=yaml.safe_dump(manifest).replace("VALUE", value))
+    assert reply.status_code == (200 if value == SECRET else 422)
+    assert SECRET not in reply.text + caplog.text + "".join(capfd.readouterr())
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        (b"", "no Kubernetes object"),
+        (b"\xff\x00", "the body"),
+        ("[" * 100_000, "the body"),
+        (
+            "a: &a [x]\n" + "".join(f"{b}: &{b} [{f'*{a},' * 30}]\n" for a, b in zip("abcd", "bcde", strict=True)),
+            "aliases",
+        ),
+        (json.dumps(deployment("api", 10**9)), "limit of 20,000"),
+        (json.dumps(deployment("api", cpu="lots")), "requests.cpu"),
+        (json.dumps(deployment("\ud800")), "surrogate"),
+    ],
+    ids=range(7),
+)
+async def test_bad_input_is_refused_with_its_cause(api, body, cause):
+    reply = await api.post("plan", content=body)
+    assert reply.status_code == 422
+    assert cause in reply.json()["detail"]
+
+
+async def test_an_oversized_body_is_refused_without_being_read_to_its_end(api):
+    async def endless():
+        while True:
+            yield b" " * 65536
+
+    for headers in ({}, {"Content-Length": str(plans.MOST_BODY_BYTES + 1)}):
+        assert (await api.post("plan", content=endless(), headers=headers)).status_code == 413
+
+
+async def test_only_so_many_plans_are_taken_at_once(api):
+    release = asyncio.Event()
+
+    async def slow():
+        await release.wait()
+        yield json.dumps(deployment("api")).encode()
+
+    calls = [asyncio.create_task(api.post("plan", content=slow())) for _ in range(plans.MOST_AT_ONCE + 1)]
+    assert (await next(asyncio.as_completed(calls))).status_code == 429
+    release.set()
+    assert sorted(each.status_code for each in await asyncio.gather(*calls)) == [200] * plans.MOST_AT_ONCE + [429]

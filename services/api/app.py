@@ -8,6 +8,7 @@ from fastapi.responses import JSONResponse
 
 from services.api import advice, decisions, fleet_views, plans, schemas
 from services.api.access import Guard
+from services.api.dashboard import add_dashboard
 from services.api.sources import Sources
 from shared.events.database import HistoryLostError, StoreUnavailableError
 
@@ -35,6 +36,7 @@ def create_app(sources: Sources, guard: Guard) -> FastAPI:
     app = FastAPI(title="Joiner", version=version("joiner"), docs_url=None, redoc_url=None)
     app.state.sources, app.state.plan_desk = sources, plans.Desk()
     app.include_router(guarded)
+    add_dashboard(app)
     for error in (StoreUnavailableError, HistoryLostError):
         app.add_exception_handler(error, unavailable)
     return app

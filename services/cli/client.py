@@ -3,6 +3,7 @@
 import ipaddress
 import json
 import os
+import sys
 import urllib.error
 import urllib.request
 from collections.abc import Iterator, Mapping
@@ -21,8 +22,6 @@ from shared.manifests.wording import printable
 NEGATIVE, BAD_INPUT, NO_ANSWER = 1, 2, 3  # exit statuses
 TIMEOUT_S = 60.0
 PAGE_SIZE = 1000
-
-Query = Mapping[str, object]
 
 
 class ApiError(Exception):
@@ -77,30 +76,30 @@ class Client:
             raise ApiError("The API needs a token. Set JOINER_TOKEN, or give --token.", BAD_INPUT)
         return cls(server, token.strip())
 
-    def get(self, path: str, query: Query = {}) -> Any:
+    def get(self, path: str, query: Mapping[str, object] = {}) -> Any:
         return self._json(self.text(path, query))
 
-    def post(self, path: str, body: object = None, query: Query = {}) -> Any:
+    def post(self, path: str, body: object = None, query: Mapping[str, object] = {}) -> Any:
         with self._request("POST", path, query, body) as reply:
             return self._json(reply.read().decode(errors="replace"))
 
-    def text(self, path: str, query: Query = {}) -> str:
+    def text(self, path: str, query: Mapping[str, object] = {}) -> str:
         with self._request("GET", path, query) as reply:
             return reply.read().decode(errors="replace")
 
-    def items(self, path: str, query: Query = {}, most: int | None = None) -> list[Any]:
-        """The items of every page, or the first `most`."""
-        found: list[Any] = []
-        cursor = None
-        while True:
-            limit = PAGE_SIZE if most is None else min(PAGE_SIZE, most - len(found))
-            page = self.get(path, {**query, "limit": limit, "cursor": cursor})
-            found += page["items"]
-            cursor = page["next_cursor"]
-            if cursor is None or len(found) == most:
-                return found
+    def pages(self, path: str, query: Mapping[str, object] = {}, most: int | None = None) -> Iterator[Any]:
+        """Every page, or those with the first `most` items."""
+        cursor, left = None, most or sys.maxsize
+        while left > 0:
+            yield (page := self.get(path, {**query, "limit": min(PAGE_SIZE, left), "cursor": cursor}))
+            cursor, left = page["next_cursor"], left - len(page["items"])
+            if cursor is None:
+                return
 
-    def stream(self, path: str, query: Query = {}) -> Iterator[Any]:
+    def items(self, path: str, query: Mapping[str, object] = {}, most: int | None = None) -> list[Any]:
+        return [item for page in self.pages(path, query, most) for item in page["items"]]
+
+    def stream(self, path: str, query: Mapping[str, object] = {}) -> Iterator[Any]:
         """The data of each server-sent event, until the server ends the stream."""
         with self._request("GET", path, query) as reply:
             data: list[bytes] = []
@@ -112,7 +111,9 @@ class Client:
                     data = []
 
     @contextmanager
-    def _request(self, method: str, path: str, query: Query, body: object = None) -> Iterator[HTTPResponse]:
+    def _request(
+        self, method: str, path: str, query: Mapping[str, object], body: object = None
+    ) -> Iterator[HTTPResponse]:
         given = {name: value for name, value in query.items() if value is not None}
         url = f"{self.server}/api/v1/{path}?{urlencode(given, doseq=True, errors='surrogateescape')}".removesuffix("?")
         headers = {"Authorization": self._authorization, "Content-Type": "application/json"}

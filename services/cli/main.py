@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from services.cli.ask import get, why
 from services.cli.plan.command import plan
 from services.cli.run import SERVICES, run_service
 
@@ -85,6 +86,9 @@ def run(service: Service) -> None:
 
 
 app.command()(plan)
+app.command()(why.replay)
+app.add_typer(why.app, name="why")
+app.add_typer(get.app, name="get")
 
 
 def main() -> None:

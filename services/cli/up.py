@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import closing
+from urllib.parse import quote
 
 from services.cli.stack.errors import Interrupted, StackError
 from services.cli.stack.local import LocalStack, StackOptions
@@ -49,10 +50,19 @@ def usage(stack: LocalStack) -> str:
     topic = "advice" if stack.options.observe else "decisions"
     return f"""
   Cluster    {kubectl_command(stack)} get nodepools,nodeclaims,nodes
+  Dashboard  {_dashboard_link(stack)}
+  Ask        joiner get {topic} --state-dir {shlex.quote(str(stack.state.path))}
   {topic.title():9}  curl -H @{shlex.quote(str(stack.api_header_file))} {stack.api_url}/api/v1/{topic}
   Logs       {stack.state.path / "logs"}
 
 Press Ctrl-C to stop."""
+
+
+def _dashboard_link(stack: LocalStack) -> str:
+    """Only a terminal gets the link that signs in."""
+    if sys.stdout.isatty():
+        return f"{stack.api_url}/#token={quote(stack.api_token, safe='')}"
+    return f"{stack.api_url}/ (sign in with api.token from {stack.state.summary})"
 
 
 def kubectl_command(stack: LocalStack) -> str:

@@ -1,0 +1,1 @@
+"""The commands that ask the REST API: `joiner why`, `get` and `replay`."""

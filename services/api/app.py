@@ -6,7 +6,7 @@ from importlib.metadata import version
 from fastapi import APIRouter, Depends, FastAPI, Request
 from fastapi.responses import JSONResponse
 
-from services.api import advice, decisions, fleet_views, plans, schemas
+from services.api import advice, costs, decisions, events, fleet_views, nodes, past_nodes, plans, schemas
 from services.api.access import Guard
 from services.api.dashboard import add_dashboard
 from services.api.sources import Sources
@@ -17,6 +17,10 @@ _ROUTERS = (
     decisions.router,
     fleet_views.router,
     plans.router,
+    nodes.router,
+    costs.router,
+    past_nodes.router,
+    events.router,
 )
 
 

@@ -1,18 +1,20 @@
 """Claims and pools as they are now: the view, joined with what the log knows."""
 
 from datetime import datetime
-from typing import Annotated, get_args
+from typing import Annotated, Any, get_args
 
 from fastapi import APIRouter, Query
+from msgspec.structs import asdict
 
 from services.api import schemas
 from services.api.queries import Name, Paging, page_by_name
-from services.api.sources import GivenSources, Sources
-from shared.capacity.charges import NO_CATALOG, Charges
+from services.api.sources import GivenSources
+from shared.capacity.charges import NO_CATALOG, Charges, prices_of
 from shared.events.fleet import Machine, by_pool, usage
 from shared.events.setbacks import Standing, standing_of
 from shared.events.types import RemovalReason
 from shared.model import conditions, names
+from shared.model.catalog import Catalog
 from shared.model.halts import is_paused, why_halted
 from shared.model.karpenter import NodePool
 from shared.model.meta import Status
@@ -32,43 +34,45 @@ def phase_of(machine: Machine) -> schemas.ClaimPhase:
     return "ready" if claim.initialized else "initializing"
 
 
-def price_of(machine: Machine, charges: Charges) -> float | None:
-    """What it was bought for. One that another autoscaler launched is priced from the catalog."""
-    purchase = machine.history.purchase if machine.history else None
-    return purchase.usd_per_hour if purchase else charges.price(machine)
-
-
-async def _charges(sources: Sources) -> Charges:
-    market = await sources.market.read()
-    return Charges(market.catalog if market else NO_CATALOG)
+def purchase_of(machine: Machine, charges: Charges) -> dict[str, Any]:
+    """What is expected until the launch; from then on, what it is, at today's price."""
+    history, labels = machine.history, machine.claim.labels
+    purchase = history.purchase if history else None
+    if not purchase and not machine.launched and history and history.expected:
+        return asdict(history.expected.purchase)
+    return {
+        "instance_type": purchase.instance_type if purchase else labels.get(names.INSTANCE_TYPE),
+        "zone": purchase.zone if purchase else labels.get(names.ZONE),
+        "capacity_type": purchase.capacity_type if purchase else labels.get(names.CAPACITY_TYPE),
+        "usd_per_hour": charges.price(machine),
+    }
 
 
 def describe_claim(machine: Machine, charges: Charges) -> schemas.NodeClaim:
-    claim, history = machine.claim, machine.history
-    purchase = history.purchase if history else None
-    if not purchase and not machine.launched and history and history.expected:
-        purchase = history.expected.purchase
+    claim = machine.claim
     return schemas.NodeClaim(
         name=claim.name,
         nodepool=claim.pool_name,
         phase=phase_of(machine),
         node=claim.status.node_name or None,
         provider_id=claim.provider_id or None,
-        instance_type=purchase.instance_type if purchase else claim.labels.get(names.INSTANCE_TYPE),
-        zone=purchase.zone if purchase else claim.labels.get(names.ZONE),
-        capacity_type=purchase.capacity_type if purchase else claim.labels.get(names.CAPACITY_TYPE),
-        usd_per_hour=purchase.usd_per_hour if purchase else charges.price(machine),
         created_at=claim.metadata.creation_timestamp,
         decision=claim.annotations.get(names.DECISION),
         conditions=_conditions(claim.status),
+        **purchase_of(machine, charges),
     )
 
 
 def describe_pool(
-    pool: NodePool, members: list[Machine], standing: Standing, view: ClusterView, now: datetime, charges: Charges
+    pool: NodePool,
+    members: list[Machine],
+    standing: Standing,
+    view: ClusterView,
+    now: datetime,
+    catalog: Catalog | None,
 ) -> schemas.NodePool:
     used = usage(members)
-    prices = [price_of(each, charges) or 0 for each in members if each.launched]
+    prices = filter(None, prices_of(members, catalog).values())
     return schemas.NodePool(
         name=pool.name,
         ready=pool.status.is_true(conditions.READY),
@@ -106,7 +110,7 @@ async def list_nodeclaims(
     query: Annotated[ClaimQuery, Query()], sources: GivenSources
 ) -> schemas.Page[schemas.NodeClaim]:
     """The claims that exist or are planned, by name."""
-    charges = await _charges(sources)
+    charges = Charges(await sources.catalog() or NO_CATALOG)
     matching = (
         each
         for each in sources.fleet()
@@ -118,7 +122,7 @@ async def list_nodeclaims(
 @router.get("/nodepools")
 async def list_nodepools(query: Annotated[PoolQuery, Query()], sources: GivenSources) -> schemas.Page[schemas.NodePool]:
     """The pools that Joiner manages, by name."""
-    charges = await _charges(sources)
+    catalog = await sources.catalog()
     members = by_pool(sources.fleet())
     matching = (
         pool
@@ -134,7 +138,7 @@ async def list_nodepools(query: Annotated[PoolQuery, Query()], sources: GivenSou
             standing_of(pool, sources.feed.view, sources.fold.state, now),
             sources.feed.view,
             now,
-            charges,
+            catalog,
         )
 
     return page_by_name(matching, query, describe)

@@ -3,6 +3,7 @@
 import contextlib
 import socket
 from collections.abc import Iterator
+from datetime import timedelta
 from typing import Annotated
 
 import uvicorn
@@ -12,6 +13,7 @@ from services.api.access import kubernetes_guard, token_guard
 from services.api.app import create_app
 from services.api.projections import PROJECTIONS
 from services.api.read_models import ReadModels
+from services.api.retention import Retention
 from services.api.sources import Sources
 from shared.capacity.market import MarketReader
 from shared.capacity.settings import PlannerSettings
@@ -20,13 +22,14 @@ from shared.events.fold import Fold
 from shared.events.log import EventLog, Writer
 from shared.runtime.cloud import CloudClient
 from shared.runtime.service import FRESH_VIEW, Process, StartupError, run_service, utc_now
-from shared.runtime.settings import Port
+from shared.runtime.settings import Duration, Port
 
 
 class ApiSettings(PlannerSettings):
     api_token: Annotated[SecretStr, Field(min_length=16)] | None = None  # without it, Kubernetes reviews each token
     api_port: Port = 8000
     api_bind_address: str = "127.0.0.1"
+    history_retention: Annotated[Duration, Field(ge=timedelta(hours=1))] = timedelta(days=90)
 
 
 class _Server(uvicorn.Server):
@@ -61,6 +64,7 @@ async def start(process: Process[ApiSettings]) -> None:
         await read_models.catch_up()
 
     process.spawn(log.tail(catch_up), server.serve([listener]))
+    process.spawn(Retention(process.database, fold, read_models, settings.history_retention).run())
 
 
 def main() -> None:

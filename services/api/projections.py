@@ -1,5 +1,5 @@
 """Every read model."""
 
-from services.api import decisions
+from services.api import decisions, past_nodes
 
-PROJECTIONS = (decisions.PROJECTION,)
+PROJECTIONS = (decisions.PROJECTION, past_nodes.PROJECTION)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Annotated, Any, Protocol, TypeVar
 
+from fastapi.exceptions import RequestValidationError
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from services.api import schemas
@@ -26,6 +27,10 @@ class Paging(BaseModel):
 
     limit: int = Field(100, ge=1, le=1000)
     cursor: Name | None = Field(None, description="`next_cursor` of the page before.")
+
+
+def bad_parameter(name: str, why: str) -> RequestValidationError:
+    return RequestValidationError([{"type": "value_error", "loc": ("query", name), "msg": why}])
 
 
 def page_by_name(items: Iterable[Named], paging: Paging, describe: Callable[[Named], T]) -> schemas.Page[T]:

@@ -29,13 +29,15 @@ class ReadModels:
     def __init__(self, database: Database, projections: Sequence[Projection]) -> None:
         self._database, self._log, self._projections = database, EventLog(database), projections
         self._projecting = asyncio.Lock()
+        self.tables = [table for each in projections for table in each.tables]
 
     async def catch_up(self) -> None:
         """Returns once the tables show all that was committed before the call."""
         async with self._projecting:
             while True:
                 saved = await self._database.execute(_READ_CURSOR)
-                if page := await self._log.read_after(Cursor(*saved[0]) if saved else Cursor()):
+                # Pruning stays behind the saved cursor, so what is missing ahead of it never had rows.
+                if page := await self._log.read_after(Cursor(*saved[0]) if saved else Cursor(), despite_pruning=True):
                     for each in self._projections:
                         await each.project(self._database, page)
                     await self._database.execute(_SAVE_CURSOR, position=page[-1].position, at=page[-1].at)

@@ -1,19 +1,25 @@
 """All that the endpoints answer from."""
 
+import asyncio
+import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from http import HTTPStatus
 from typing import Annotated
 
 from fastapi import Depends, HTTPException, Request
 
 from services.api.read_models import ReadModels
+from services.api.tail import Tail
+from shared.capacity.costs import Meter
 from shared.capacity.market import MarketReader
 from shared.capacity.settings import PlannerSettings
 from shared.events.database import Database
 from shared.events.fleet import Machine, fleet
 from shared.events.fold import Fold
+from shared.model.catalog import Catalog
 from shared.model.view import ClusterView
 from shared.runtime.view_feed import ViewFeed
 
@@ -27,6 +33,21 @@ class Sources:
     read_models: ReadModels
     feed: ViewFeed
     market: MarketReader
+
+    @cached_property
+    def meter(self) -> Meter:
+        return Meter(self.feed.view)
+
+    @cached_property
+    def tail(self) -> Tail:
+        return Tail(self.fold)
+
+    async def catalog(self) -> Catalog | None:
+        """The last one known, if the gateway is slow to answer."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(1 if self.market.latest else 5):
+                await self.market.read()
+        return self.market.latest.catalog if self.market.latest else None
 
     def fresh_view(self) -> ClusterView:
         if not self.feed.is_fresh():

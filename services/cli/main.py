@@ -80,6 +80,14 @@ def resume(pool: PoolArgument = None, kubeconfig: ClusterOption = None, state_di
 
 
 @app.command()
+def rebuild(state_dir: StackOption = None) -> None:
+    """Rebuild the read models from the event log, in a local stack or at DATABASE_URL. Services may keep running."""
+    from services.cli.rebuild import run_rebuild
+
+    raise typer.Exit(run_rebuild(state_dir))
+
+
+@app.command()
 def run(service: Service) -> None:
     """Run one service, configured by its environment."""
     run_service(service)

@@ -21,7 +21,9 @@ async def open_history(context: Context, claim: NodeClaim) -> bool:
     planned_by = claim.annotations.get(names.DECISION)
     if planned_by and not claim.provider_id and not claim.deleting and await _was_closed(context, claim, planned_by):
         return False
-    await context.gate.record(ev.ClaimAdopted(claim.name, claim.uid, claim.pool_name))
+    kind, zone, capacity = (claim.labels.get(key, "") for key in (names.INSTANCE_TYPE, names.ZONE, names.CAPACITY_TYPE))
+    running_as = (kind, zone, capacity) if claim.provider_id else None
+    await context.gate.record(ev.ClaimAdopted(claim.name, claim.uid, claim.pool_name, running_as))
     return True
 
 

@@ -1,6 +1,7 @@
 """Wires nodeclaim-lifecycle."""
 
 from services.nodeclaim_lifecycle.claims import Claims
+from services.nodeclaim_lifecycle.costs import CostRecorder
 from services.nodeclaim_lifecycle.garbage import GarbageCollector
 from services.nodeclaim_lifecycle.opening import Opener
 from services.nodeclaim_lifecycle.pools import Pools
@@ -20,6 +21,7 @@ async def start(process: Process[LifecycleSettings]) -> None:
     claims = Claims(context, process.settings, pools)
     process.spawn(pools.run(), claims.run(), Standings(context).run(), Opener(context).run())
     process.spawn(garbage.sweeper.run(), garbage.lost_claims.run(), garbage.orphans.run())
+    process.spawn(CostRecorder(context, process.settings.cost_sample_interval).run())
 
 
 def main() -> None:

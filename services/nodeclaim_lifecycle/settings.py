@@ -16,3 +16,4 @@ class LifecycleSettings(Settings):
     initialization_timeout: Interval = timedelta(minutes=30)
     garbage_collection_interval: Interval = timedelta(minutes=2)
     orphan_grace_period: Duration = timedelta(seconds=30)
+    cost_sample_interval: Interval = timedelta(minutes=1)

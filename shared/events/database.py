@@ -18,6 +18,8 @@ _UNDEFINED_TABLE, _UNDEFINED_FUNCTION = "42P01", "42883"
 _UNAVAILABLE_STATES = ("08", "53", "57", "25006")
 # Under a stricter default, an append would check against a snapshot from before it got the log's lock.
 _SESSION = {"default_transaction_isolation": "read committed"}
+# A plan that is kept for all values may suit a common one, and scan the log for a rare one.
+_SESSION |= {"plan_cache_mode": "force_custom_plan"}
 
 
 class StoreUnavailableError(Exception):
@@ -31,13 +33,16 @@ class HistoryLostError(Exception):
 class Database:
     """Each statement commits by itself, so a client that freezes holds no lock."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, statement_seconds: float | None = None) -> None:
         self.reachable = True  # as of the last call
         self._engine = create_async_engine(
             "postgresql+asyncpg://",
             # asyncpg reads the URL itself, so that libpq's parameters, such as sslmode, work.
             async_creator=lambda: asyncpg.connect(
-                url, timeout=TIMEOUT_SECONDS / 2, command_timeout=TIMEOUT_SECONDS, server_settings=_SESSION
+                url,
+                timeout=TIMEOUT_SECONDS / 2,
+                command_timeout=statement_seconds or TIMEOUT_SECONDS,
+                server_settings=_SESSION,
             ),
             isolation_level="AUTOCOMMIT",
             pool_size=3,
@@ -73,6 +78,15 @@ class Database:
             result = await connection.execute(statement, parameters)
             return result.all() if result.returns_rows else []
 
+    @asynccontextmanager
+    async def session(self) -> AsyncIterator["Database"]:
+        """All its statements use one connection, which ends with it, and so do its locks and temporary tables."""
+        async with self.connection() as connection:
+            try:
+                yield _Session(connection)
+            finally:
+                await connection.invalidate()
+
     async def migrate(self) -> None:
         """Brings the schema up to date. Several processes may try at once."""
         newest = max(path.name.split("_")[0] for path in (_MIGRATIONS / "versions").glob("0*.py"))
@@ -90,6 +104,15 @@ class Database:
 
     async def close(self) -> None:
         await self._engine.dispose()
+
+
+class _Session(Database):
+    def __init__(self, connection: AsyncConnection) -> None:
+        self.reachable, self._connection = True, connection
+
+    @asynccontextmanager
+    async def connection(self) -> AsyncIterator[AsyncConnection]:
+        yield self._connection
 
 
 def _upgrade(connection: sa.Connection) -> None:

@@ -14,10 +14,13 @@ class Fold:
         self.log = log
         self.state = State()
         self.cursor = Cursor()
-        self._listeners: list[Callable[[ev.Event], None]] = []
+        self._listeners: list[Callable[[ev.Recorded], None]] = []
         self._reading = asyncio.Lock()
 
     def on_event(self, listener: Callable[[ev.Event], None]) -> None:
+        self.on_recorded(lambda recorded: listener(recorded.event) if recorded.event else None)
+
+    def on_recorded(self, listener: Callable[[ev.Recorded], None]) -> None:
         self._listeners.append(listener)
 
     async def load(self) -> None:
@@ -39,6 +42,5 @@ class Fold:
         for recorded in page:
             self.state.evolve(recorded)
             self.cursor = Cursor(recorded.position, recorded.at)
-            if recorded.event:
-                for listener in self._listeners:
-                    listener(recorded.event)
+            for listener in self._listeners:
+                listener(recorded)

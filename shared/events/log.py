@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import zlib
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NoReturn
@@ -17,11 +17,28 @@ from shared.events.admission import Input
 from shared.events.database import Database, HistoryLostError, StoreUnavailableError
 
 PAGE_SIZE = 1000
+END = 2**62  # beyond every position
 _POLL_SECONDS = 5  # in case a notification is lost
 _COALESCE_SECONDS = 0.05
 
 _COLUMNS = "position, stream, events.version, at, writer, closes, format, data::text"
-_FROM_POSITION = sa.text(f"SELECT {_COLUMNS} FROM events WHERE position >= :position ORDER BY position LIMIT :limit")
+_FROM_POSITION = sa.text(
+    f"""SELECT {_COLUMNS} FROM events WHERE position >= :position
+    AND (:despite_pruning OR :position >= (SELECT position FROM pruned)) ORDER BY position LIMIT :limit"""
+)
+_FIND = {
+    newest_first: sa.text(
+        f"""SELECT {_COLUMNS} FROM events WHERE position > :after AND position < :before
+        AND (CAST(:type AS text) IS NULL OR type = :type) AND (CAST(:stream AS text) IS NULL OR stream = :stream)
+        ORDER BY position {"DESC" if newest_first else "ASC"} LIMIT :limit"""
+    )
+    for newest_first in (False, True)
+}
+_FIRST_SINCE = sa.text("SELECT position FROM events WHERE at >= :at ORDER BY at, position LIMIT 1")
+# `type || ''` keeps the planner off the index of types, where these are common.
+_OF_STREAMS = sa.text(
+    f"SELECT {_COLUMNS} FROM events WHERE stream = ANY (:streams) AND type || '' = ANY (:types) ORDER BY position"
+)
 _OF_STREAM = sa.text(f"SELECT {_COLUMNS} FROM events WHERE stream = :stream ORDER BY version")
 _OPEN_STREAMS = sa.text(
     f"""SELECT {_COLUMNS} FROM events JOIN open_streams USING (stream)
@@ -90,12 +107,17 @@ class EventLog:
             raise DeposedError(f"epoch {writer.epoch} of {writer.service} has ended")
         return bool(rows[0][0] == "appended")
 
-    async def read_after(self, cursor: Cursor) -> list[ev.Recorded]:
-        """The next page: at most PAGE_SIZE events."""
+    async def read_after(self, cursor: Cursor, *, despite_pruning: bool = False) -> list[ev.Recorded]:
+        """The next page: at most PAGE_SIZE events. A reader that pruning has overtaken may have missed a closing."""
         overlap = 1 if cursor.position else 0
-        rows = await self._database.execute(_FROM_POSITION, position=cursor.position, limit=PAGE_SIZE + overlap)
+        rows = await self._database.execute(
+            _FROM_POSITION,
+            position=cursor.position,
+            limit=PAGE_SIZE + overlap,
+            despite_pruning=despite_pruning or not overlap,
+        )
         if overlap and not (rows and Cursor(rows[0].position, rows[0].at) == cursor):
-            raise HistoryLostError(f"the event at position {cursor.position} is no longer in the log")
+            raise HistoryLostError(f"the log no longer goes on from position {cursor.position}")
         return [_recorded(row) for row in rows[overlap:]]
 
     async def read_open_streams(self) -> list[ev.Recorded]:
@@ -105,6 +127,36 @@ class EventLog:
 
     async def read_stream(self, stream: str) -> list[ev.Recorded]:
         return [_recorded(row) for row in await self._database.execute(_OF_STREAM, stream=stream)]
+
+    async def read_streams(self, streams: Collection[str], kinds: Collection[type]) -> list[ev.Recorded]:
+        """Only their events of these kinds."""
+        rows = await self._database.execute(_OF_STREAMS, streams=list(streams), types=[each.__name__ for each in kinds])
+        return [_recorded(row) for row in rows]
+
+    async def find(
+        self,
+        *,
+        limit: int,
+        type_name: str | None = None,
+        stream: str | None = None,
+        after: int = 0,
+        before: int = END,
+        newest_first: bool = False,
+    ) -> list[ev.Recorded]:
+        """Among the events that are left between two positions, which are not included."""
+        rows = await self._database.execute(
+            _FIND[newest_first], type=type_name, stream=stream, after=after, before=before, limit=limit
+        )
+        return [_recorded(row) for row in rows]
+
+    async def position_at(self, moment: datetime) -> int:
+        """Of the first event from then on, or END."""
+        rows = await self._database.execute(_FIRST_SINCE, at=moment)
+        return int(rows[0].position) if rows else END
+
+    async def pruned_position(self) -> int:
+        """The highest that was pruned. All events after it are there."""
+        return int((await self._database.execute(sa.text("SELECT position FROM pruned")))[0].position)
 
     async def read_input(self, digest: str) -> bytes | None:
         rows = await self._database.execute(sa.text("SELECT zlib_json FROM inputs WHERE digest = :d"), d=digest)

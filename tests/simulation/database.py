@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections import Counter, namedtuple
+from itertools import islice
 
 from shared.events import log
 from shared.events.database import StoreUnavailableError
@@ -30,6 +31,9 @@ class Postgres:
                 return [row for row in self.rows if row.stream in self.open_streams] + self.rows[-1:]
             case log._OF_STREAM:
                 return [row for row in self.rows if row.stream == given["stream"]]
+            case _ if statement is log._FIND[True]:  # only ever for the latest of a type
+                tag = f'{{"type":"{given["type"]}"'
+                return list(islice((row for row in reversed(self.rows) if row.data.startswith(tag)), given["limit"]))
             case leadership._ACQUIRE:  # the process before it is dead, and its lease has run out
                 self._epochs[given["service"]] += 1
                 return [(self._epochs[given["service"]],)]

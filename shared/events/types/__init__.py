@@ -5,6 +5,7 @@ from datetime import datetime
 from shared.events.types.advice import *
 from shared.events.types.base import *
 from shared.events.types.claims import *
+from shared.events.types.costs import *
 from shared.events.types.decisions import *
 from shared.events.types.lessons import *
 from shared.events.types.standing import *
@@ -12,7 +13,7 @@ from shared.model.meta import Value
 
 FORMAT_VERSION = 1
 
-Event = AdviceEvents | ClaimEvents | DecisionEvents | LessonEvents | StandingEvents
+Event = AdviceEvents | ClaimEvents | CostSampled | DecisionEvents | LessonEvents | StandingEvents
 
 
 class Recorded(Value, frozen=True):

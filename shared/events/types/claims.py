@@ -49,6 +49,7 @@ class ClaimAdopted(ClaimEvent, frozen=True):
 
     uid: str
     nodepool: str
+    running_as: tuple[str, str, str] | None = None  # instance type, zone and capacity type, if it was launched already
 
 
 class ClaimCreated(ClaimEvent, frozen=True):

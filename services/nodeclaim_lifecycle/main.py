@@ -15,13 +15,13 @@ from shared.runtime.service import Process, run_service
 
 async def start(process: Process[LifecycleSettings]) -> None:
     context, _ = await process.lead_with_view([NodePool, KWOKNodeClass, NodeClaim, Node, DaemonSet, PodRecord])
+    process.spawn(CostRecorder(context, process.settings.cost_sample_interval).run())
     if process.settings.observe:
         return
     pools, garbage = Pools(context), GarbageCollector(context, process.settings)
     claims = Claims(context, process.settings, pools)
     process.spawn(pools.run(), claims.run(), Standings(context).run(), Opener(context).run())
     process.spawn(garbage.sweeper.run(), garbage.lost_claims.run(), garbage.orphans.run())
-    process.spawn(CostRecorder(context, process.settings.cost_sample_interval).run())
 
 
 def main() -> None:

@@ -55,10 +55,9 @@ def test_it_advises_and_plans_and_writes_nothing_but_the_two_reviews(cluster, tm
     with closing(Stack(kubeconfig=config, observe=True, env={"ADVICE_INTERVAL": "1s"})) as stack:
         request.node.stash[STACKS] = [stack]
         stack.start()
-        replica = stack.process(stack.add_replica("api", {"API_TOKEN": ""}))  # as in a cluster
+        replica = stack.launch_service("api", name="api-2", env={"API_TOKEN": ""})  # as in a cluster
+        stack.wait_for_services(replica, *map(stack.launch_service, ("provisioner", "termination")))
         server = f"http://127.0.0.1:{replica.command.ports['api']}"
-        for each in ("provisioner", "termination"):
-            stack.add_replica(each)
 
         def ask(token):
             return httpx.get(f"{server}/api/v1/advice", headers={"Authorization": f"Bearer {token}"}, trust_env=False)

@@ -1,7 +1,9 @@
 """POST /plan, over a fleet in memory."""
 
 import asyncio
+import copy
 import json
+import random
 from types import SimpleNamespace
 
 import msgspec
@@ -159,3 +161,60 @@ async def test_only_so_many_plans_are_taken_at_once(api):
     assert (await next(asyncio.as_completed(calls))).status_code == 429
     release.set()
     assert sorted(each.status_code for each in await asyncio.gather(*calls)) == [200] * plans.MOST_AT_ONCE + [429]
+
+
+ODD_VALUES = [
+    None,
+    "",
+    "x",
+    "Gt",
+    "1e400",
+    "9" * 30,
+    "\0",
+    "a/b",
+    -1,
+    0,
+    2**63,
+    10**30,
+    1.5,
+    True,
+    [],
+    [""],
+    {},
+    {"": ""},
+]
+
+
+def fields_of(value):
+    for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
+        yield value, key
+        yield from fields_of(value[key])
+
+
+def rich_manifests():
+    term = {"topologyKey": names.ZONE, "labelSelector": {"matchExpressions": [requirement("app", "web")]}}
+    on_nodes = {"nodeSelectorTerms": [{"matchExpressions": [requirement("size", "1", operator="Gt")]}]}
+    required = "requiredDuringSchedulingIgnoredDuringExecution"
+    rules = {
+        "topologySpreadConstraints": [term | {"maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}],
+        "affinity": {"podAntiAffinity": {required: [term]}},
+        "tolerations": [{"key": "a", "operator": "Exists"}],
+        "priority": 1,
+    }
+    stateful = deployment("db", 2, affinity={"nodeAffinity": {required: on_nodes}}) | {"kind": "StatefulSet"}
+    claim = {"metadata": {"name": "data"}, "spec": {"resources": {"requests": {"storage": "1Gi"}}}}
+    stateful["spec"] |= {"volumeClaimTemplates": [claim], "ordinals": {"start": 1}}
+    pool = node_pool(limits={"cpu": 100}, weight=1, template={"expireAfter": "1h", "terminationGracePeriod": "1m"})
+    pool["spec"]["template"]["spec"]["requirements"][0]["minValues"] = 1
+    policy = {"apiVersion": "joiner.sh/v1alpha1", "kind": "ClusterPolicy", "metadata": {"name": "default"}}
+    policy["spec"] = {"cap": {"nodes": 9, "cpu": "99", "usdPerHour": 9}}
+    return [deployment("web", 3, **rules), stateful, pool, policy, manifests.daemon_set("agent"), manifests.pod("p")]
+
+
+async def test_manifests_with_one_odd_value_get_a_plan_or_a_refusal(api):
+    chance, sound, statuses = random.Random(6), rich_manifests(), set()
+    for _ in range(150):
+        holder, key = chance.choice(list(fields_of(objects := copy.deepcopy(sound))))
+        holder[key] = chance.choice(ODD_VALUES)
+        statuses.add((await api.post("plan", json=objects)).status_code)
+    assert statuses == {200, 422}

@@ -9,7 +9,7 @@ rules:
     resources: [reports]
     verbs: [get]
 ---
-# POST /api/v1/plan changes nothing, but it costs CPU.
+# Plans and replays change nothing, but they cost CPU.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

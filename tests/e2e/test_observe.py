@@ -77,6 +77,7 @@ def test_it_advises_and_plans_and_writes_nothing_but_the_two_reviews(cluster, tm
         assert advice["steps"][0]["removed"][0]["node"] in kube.names("Node")
         claims = stack.api.get("/api/v1/nodeclaims").json()["items"]
         assert [each["usd_per_hour"] for each in claims] == [0.192, 0.192]
+        eventually(lambda: sql(stack, "SELECT 1 FROM events WHERE writer = 'nodeclaim-lifecycle'"))  # the cost
 
         edit = manifests.deployment("web", 3, cpu="2100m", nodeSelector={"karpenter.sh/nodepool": "web"})
         edit["spec"]["template"]["spec"]["containers"][0]["env"] = [{"name": "PASSWORD", "value": SECRET}]

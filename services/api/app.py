@@ -6,7 +6,21 @@ from importlib.metadata import version
 from fastapi import APIRouter, Depends, FastAPI, Request
 from fastapi.responses import JSONResponse
 
-from services.api import advice, costs, decisions, events, fleet_views, nodes, past_nodes, plans, schemas
+from services.api import (
+    advice,
+    blocked_savings,
+    costs,
+    decisions,
+    events,
+    fleet_views,
+    nodes,
+    past_nodes,
+    plans,
+    replay,
+    schemas,
+    why_nodes,
+    why_pods,
+)
 from services.api.access import Guard
 from services.api.dashboard import add_dashboard
 from services.api.sources import Sources
@@ -21,6 +35,10 @@ _ROUTERS = (
     costs.router,
     past_nodes.router,
     events.router,
+    blocked_savings.router,
+    replay.router,
+    why_nodes.router,
+    why_pods.router,
 )
 
 

@@ -4,21 +4,22 @@ from collections.abc import Sequence
 from http import HTTPStatus
 from typing import Annotated, Any
 
-import msgspec
 import sqlalchemy as sa
 from fastapi import APIRouter, HTTPException, Path, Query
 from pydantic import Field
 from sqlalchemy.dialects.postgresql import ARRAY, insert
 
 from services.api import schemas
-from services.api.queries import NAME, Moment, Name, Paging
+from services.api.mentions import MENTIONS
+from services.api.queries import NAME, Moment, Name, PagingByPosition
 from services.api.read_models import Projection
 from services.api.sources import GivenSources
+from services.api.wording import count, logged
 from shared.events import types as ev
 from shared.events.database import Database
 
 _MOST_NAMED = 3  # nodes in a summary
-_LISTS = ("nodepools", "nodeclaims", "pods")
+_LISTS = ("nodepools", "nodeclaims")
 _DECISIONS = sa.table(
     "decisions",
     *map(sa.column, ("id", "stream", "kind", "status", "summary")),
@@ -32,8 +33,7 @@ _SUMMARIES = sa.select(_DECISIONS.c.position, *(_DECISIONS.c[name] for name in s
 router = APIRouter()
 
 
-class DecisionQuery(Paging):
-    cursor: str | None = Field(None, pattern=r"^[0-9]{1,18}$", description="`next_cursor` of the page before.")
+class DecisionQuery(PagingByPosition):
     kind: schemas.DecisionKind | None = None
     status: schemas.DecisionStatus | None = None
     nodepool: Name | None = None
@@ -48,20 +48,48 @@ async def list_decisions(
     wanted: Annotated[DecisionQuery, Query()], sources: GivenSources
 ) -> schemas.Page[schemas.DecisionSummary]:
     """What Joiner has decided, newest first."""
-    before, limit = int(wanted.cursor) if wanted.cursor else None, wanted.limit
     await sources.read_models.catch_up()
-    columns, query = _DECISIONS.c, _SUMMARIES.order_by(_DECISIONS.c.position.desc()).limit(limit + 1)
-    for column, value in ((columns.kind, wanted.kind), (columns.status, wanted.status)):
-        query = query if value is None else query.where(column == value)
-    for name, member in zip(_LISTS, (wanted.nodepool, wanted.nodeclaim, wanted.pod), strict=True):
-        query = query if member is None else query.where(columns[name].contains([member]))
-    query = query.where(columns.at >= wanted.since) if wanted.since else query
-    query = query.where(columns.at < wanted.until) if wanted.until else query
-    rows = await sources.database.execute(query if before is None else query.where(columns.position < before))
+    rows, limit = await sources.database.execute(_matching(wanted).limit(wanted.limit + 1)), wanted.limit
     return schemas.Page(
         items=[schemas.DecisionSummary.model_validate(row) for row in rows[:limit]],
         next_cursor=str(rows[limit - 1].position) if len(rows) > limit else None,
     )
+
+
+def _matching(wanted: DecisionQuery) -> sa.Select[Any]:
+    """Newest first. It walks the index of the narrowest filter, so its time does not grow with the table."""
+    columns, query = _DECISIONS.c, _SUMMARIES
+    for column, value in ((columns.kind, wanted.kind), (columns.status, wanted.status)):
+        # Inline, or a cached plan for a common value would scan the table for a rare one.
+        query = query.where(column == sa.literal(value, literal_execute=True)) if value else query
+    query = query.where(columns.at >= wanted.since) if wanted.since else query
+    query = query.where(columns.at < wanted.until) if wanted.until else query
+
+    given = (("pod", wanted.pod), ("nodeclaim", wanted.nodeclaim), ("nodepool", wanted.nodepool))
+    names = [(topic, name) for topic, name in given if name]
+    rare_status = wanted.status not in (None, "committed", "completed")
+    lead = names.pop(0) if wanted.pod or wanted.nodeclaim or (wanted.nodepool and not rare_status) else None
+    for topic, name in names:
+        other = MENTIONS.alias()
+        same = other.c.topic == topic, other.c.name == name, other.c.position == columns.position
+        query = query.where(sa.select(sa.true()).where(*same).scalar_subquery().is_not(None))
+    position = MENTIONS.c.position if lead else columns.position
+    if lead:
+        # The limit keeps Postgres from turning the look-up into a join that reads every decision.
+        found = query.where(columns.position == position).correlate(MENTIONS).limit(1).lateral()
+        query = sa.select(found).select_from(MENTIONS.join(found, sa.true()))
+        query = query.where(MENTIONS.c.topic == lead[0], MENTIONS.c.name == lead[1])
+
+    times = _DECISIONS.alias()  # positions and times grow together, so a time bounds the walk
+    edge = sa.select(times.c.position).limit(1)
+    if wanted.since:
+        first = edge.where(times.c.at >= wanted.since).order_by(times.c.at, times.c.position)
+        query = query.where(position >= first.scalar_subquery())
+    if wanted.until:
+        last = edge.where(times.c.at < wanted.until).order_by(times.c.at.desc(), times.c.position.desc())
+        query = query.where(position <= last.scalar_subquery())
+    query = query.where(position < int(wanted.cursor)) if wanted.cursor else query
+    return query.order_by(position.desc())
 
 
 @router.get("/decisions/{decision_id}", responses={404: {"model": schemas.Problem}})
@@ -72,7 +100,7 @@ async def get_decision(decision_id: Annotated[str, Path(**NAME)], sources: Given
     if not rows:
         raise HTTPException(HTTPStatus.NOT_FOUND, "there is no such decision")
     first, *rest = await sources.fold.log.read_stream(ev.DecisionEvent(decision_id).stream)
-    fields: dict[str, Any] = {**rows[0]._asdict(), "follow_ups": [_logged(each) for each in rest if each.event]}
+    fields: dict[str, Any] = {**rows[0]._asdict(), "follow_ups": [logged(each) for each in rest if each.event]}
     match first.event:
         case ev.ProvisioningDecided(provenance=provenance) as decided:
             fields |= {"nodes": decided.nodes, "unschedulable": decided.unschedulable}
@@ -106,8 +134,8 @@ def _row(recorded: ev.Recorded) -> dict[str, Any] | None:
             placed = [pod for node in nodes for pod in node.pods]
             refused = [pod for group in unschedulable for pod in group.pods]
             asked = {refusal.nodepool for group in unschedulable for refusal in group.refusals}
-            parts = [f"Launch {_count(len(nodes), 'node')} for {_count(len(placed), 'pod')}."] if nodes else []
-            parts += [f"No pool can take {_count(len(refused), 'pod')}."] if refused else []
+            parts = [f"Launch {count(len(nodes), 'node')} for {count(len(placed), 'pod')}."] if nodes else []
+            parts += [f"No pool can take {count(len(refused), 'pod')}."] if refused else []
             fields = {
                 "kind": "provision",
                 "status": "committed",
@@ -115,7 +143,6 @@ def _row(recorded: ev.Recorded) -> dict[str, Any] | None:
                 "usd_per_hour": round(sum(node.purchase.usd_per_hour for node in nodes), 6),
                 "nodepools": sorted(({node.nodepool for node in nodes} | asked) - {""}),
                 "nodeclaims": [node.claim for node in nodes],
-                "pods": placed + refused,
             }
         case ev.RemovalDecided(decision=decision) as removal:
             fields = _removal_fields(removal)
@@ -136,9 +163,9 @@ def _removal_fields(decided: ev.RemovalDecided) -> dict[str, Any]:
     old, new = decided.targets, decided.replacements
     prices, moved = [each.usd_per_hour for each in old], [pod for each in old for pod in each.pods]
     change = sum(each.purchase.usd_per_hour for each in new) - sum(filter(None, prices))
-    nodes = ", ".join(each.node for each in old) if len(old) <= _MOST_NAMED else _count(len(old), "node")
-    action = f"Replace {nodes} with {_count(len(new), 'node')}" if new else f"Remove {nodes}"
-    moving = f", moving {_count(len(moved), 'pod')}" if moved else ""
+    nodes = ", ".join(each.node for each in old) if len(old) <= _MOST_NAMED else count(len(old), "node")
+    action = f"Replace {nodes} with {count(len(new), 'node')}" if new else f"Remove {nodes}"
+    moving = f", moving {count(len(moved), 'pod')}" if moved else ""
     return {
         "kind": "remove",
         "status": "pending",
@@ -146,14 +173,4 @@ def _removal_fields(decided: ev.RemovalDecided) -> dict[str, Any]:
         "usd_per_hour": None if None in prices else round(change, 6),
         "nodepools": sorted({each.nodepool for each in old} | {each.nodepool for each in new}),
         "nodeclaims": [each.claim for each in old] + [each.claim for each in new],
-        "pods": moved,
     }
-
-
-def _logged(recorded: ev.Recorded) -> schemas.LoggedEvent:
-    data = msgspec.to_builtins(recorded.event)
-    return schemas.LoggedEvent(at=recorded.at, type=data.pop("type"), writer=recorded.writer, data=data)
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"

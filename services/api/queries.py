@@ -33,6 +33,10 @@ def bad_parameter(name: str, why: str) -> RequestValidationError:
     return RequestValidationError([{"type": "value_error", "loc": ("query", name), "msg": why}])
 
 
+class PagingByPosition(Paging):
+    cursor: str | None = Field(None, pattern=r"^[0-9]{1,18}$", description="`next_cursor` of the page before.")
+
+
 def page_by_name(items: Iterable[Named], paging: Paging, describe: Callable[[Named], T]) -> schemas.Page[T]:
     rest = sorted((each for each in items if each.name > (paging.cursor or "")), key=lambda each: each.name)
     return schemas.Page(

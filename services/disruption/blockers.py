@@ -4,30 +4,52 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import get_args
 
 from services.disruption.pod_activity import PodActivity
-from services.disruption.settings import calm_of
+from services.disruption.restraints import settings_against, stopped_roll
+from services.disruption.settings import AnnotationError, calm_of
 from shared.capacity.pdbs import PdbIndex
 from shared.events.fleet import HOLD_TIME, Machine
 from shared.events.state import State
-from shared.events.types import RemovalReason
-from shared.model import conditions, names
+from shared.events.types import KeptFrom, RemovalReason
+from shared.model import names
 from shared.model.cluster import PersistentVolume, PersistentVolumeClaim, PodDisruptionBudget
 from shared.model.karpenter import NodePool
+from shared.model.pod_spec import Pod
 from shared.model.pods import PodRecord
 from shared.model.surge import can_surge
 from shared.model.view import ClusterView
+from shared.planning.causes import BlockerCode, Cause, ProtectionCode, Subject
 
 SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+_PROTECTIONS = frozenset(get_args(ProtectionCode))
 _FIRST_RETRY, _LONGEST_RETRY = timedelta(minutes=10), timedelta(hours=6)
 
 
 @dataclass(frozen=True)
 class Blocker:
+    code: BlockerCode
     message: str
+    subject: Subject
     until: datetime | None = None  # if it passes by itself
-    by_user: bool = False  # a protection that someone asked for, and would like to see working
     brief: bool = False  # it usually passes within moments, as a PDB that another drain is using up
+
+    @property
+    def by_user(self) -> bool:
+        """A protection that someone asked for, and would like to see working."""
+        return self.code in _PROTECTIONS
+
+    @property
+    def cause(self) -> Cause:
+        """For the record, which leaves out the times that each pod event or plan puts off."""
+        until = None if self.code in ("consolidate_after", "held") else self.until
+        return Cause(self.code, self.message, self.subject, until)
+
+
+def weight(blocker: Blocker) -> tuple[bool, bool, float]:
+    """A sort key: the one that lasts longest comes first."""
+    return blocker.brief, bool(blocker.until), -blocker.until.timestamp() if blocker.until else 0
 
 
 class Blockers:
@@ -44,97 +66,104 @@ class Blockers:
 
     def of(self, member: Machine, reason: RemovalReason, pods: Collection[PodRecord] | None = None) -> Blocker | None:
         """The weightiest. `pods` are those on its node, if they were read live."""
-        pool = self._view.get(NodePool, member.claim.pool_name)
+        return min(self.all(member, reason, pods), key=weight, default=None)
+
+    def all(self, member: Machine, reason: KeptFrom, pods: Collection[PodRecord] | None = None) -> list[Blocker]:
+        pods = self._view.pods_on(member.node.name if member.node else "") if pods is None else pods
+        if reason == "Draining":
+            return list(self._of_pods(member, pods, reason))
+        pool = self._view.get(NodePool, pool_name := member.claim.pool_name)
         if not (pool and member.node and member.initialized_at):
-            return Blocker("it has no NodePool, or no initialised Node")
-        pods = [*(self._view.pods_on(member.node.name) if pods is None else pods), *self.nominees[member.node.name]]
+            return [Blocker("no_pool", "it has no NodePool, or no initialised Node", Subject(NodePool.KIND, pool_name))]
+        pods = [*pods, *self.nominees[member.node.name]]
         if reason == "Empty" and (occupant := next((pod for pod in pods if pod.reschedulable), None)):
-            return Blocker(f"pod {occupant.key} is on it")
-        found = [*self._of_node(member, pool, reason), *self._of_pods(member, pods, reason)]
-        return min(
-            found, key=lambda each: (each.brief, bool(each.until), -(each.until or self._now).timestamp()), default=None
-        )
+            return [Blocker("receiving_pods", f"pod {occupant.key} is on it", Subject(Pod.KIND, occupant.key))]
+        return [*self._of_node(member, pool, reason), *self._of_pods(member, pods, reason)]
 
     def _of_node(self, member: Machine, pool: NodePool, reason: RemovalReason) -> Iterator[Blocker]:
-        now, history = self._now, member.history
+        now, history, itself = self._now, member.history, Subject.of(member.claim)
         for holder in filter(None, (member.node, member.claim)):
             if holder.annotations.get(names.DO_NOT_DISRUPT, "false") != "false":
-                yield Blocker(f"its {holder.KIND} has {names.DO_NOT_DISRUPT}", by_user=True)
+                message = f"its {holder.KIND} has {names.DO_NOT_DISRUPT}"
+                yield Blocker("do_not_disrupt", message, Subject.of(holder, names.DO_NOT_DISRUPT))
         if member.name in self._state.replacement_of:
-            yield Blocker("pods are being moved to it")
+            yield Blocker("receiving_pods", "pods are being moved to it", itself)
         if history and member.held(now):
-            yield Blocker("pending pods are counting on it", history.held_until)
+            yield Blocker("held", "pending pods are counting on it", itself, history.held_until)
         if reason in ("Empty", "Underutilized"):
+            yield from (Blocker(each.code, each.message, each.subject) for each in settings_against(pool, reason))
             yield from self._too_soon(member, pool, reason)
-        roll = pool.status.condition(conditions.DRIFT_ROLL_HEALTHY)
-        if reason == "Underutilized" and roll and roll.status == "False" and member.outdated:
-            yield Blocker("its pool's drift roll has stopped, so the old nodes may be the only good ones")
+        if reason == "Underutilized" and (roll := stopped_roll(pool)) and member.outdated:
+            yield Blocker(roll.code, roll.message, roll.subject)  # the old nodes may be the only good ones
         failure = history.failure if history and reason != "Empty" else None
         # A saving that did not hold is no reason to keep a node that has to go.
         if failure and (reason == "Underutilized" or failure.reason != "Underutilized"):
             retry = retry_at(member, pool)
             if retry and now < retry:
-                yield Blocker(f"the last try failed: {failure.message}", retry)
+                yield Blocker("last_try_failed", f"the last try failed: {failure.message}", itself, retry)
 
     def _too_soon(self, member: Machine, pool: NodePool, reason: RemovalReason) -> Iterator[Blocker]:
-        now, born = self._now, member.initialized_at or self._now
-        if (due := self._activity.consolidatable_at(member, pool)) is None:
-            yield Blocker(f"NodePool {pool.name} is never consolidated")
-        elif now < due and (reason == "Empty" or not member.in_removal):
-            yield Blocker("its consolidateAfter has not passed", due)
+        now, born, itself = self._now, member.initialized_at or self._now, Subject.of(member.claim)
+        due = self._activity.consolidatable_at(member, pool)
+        if due and now < due and (reason == "Empty" or not member.in_removal):
+            yield Blocker("consolidate_after", "its consolidateAfter has not passed", itself, due)
         if now < born + HOLD_TIME and (self._activity.last_event(member.claim) is None or self._pods_wait):
-            yield Blocker("it is new, and its pods may be in kube-scheduler's back-off", born + HOLD_TIME)
-        if reason == "Empty":
-            return
-        if pool.spec.disruption.consolidation_policy == "WhenEmpty":
-            yield Blocker(f"NodePool {pool.name} consolidates only empty nodes")
+            message = "it is new, and its pods may be in kube-scheduler's back-off"
+            yield Blocker("new_node", message, itself, born + HOLD_TIME)
         try:
-            if now < (grown := born + calm_of(pool).min_node_age):
-                yield Blocker("it is younger than the pool's minimum node age", grown)
-        except ValueError as error:
-            yield Blocker(f"NodePool {pool.name}: {error}", by_user=True)
+            if reason != "Empty" and now < (grown := born + calm_of(pool).min_node_age):
+                yield Blocker("min_node_age", "it is younger than the pool's minimum node age", itself, grown)
+        except AnnotationError:  # a blocker in its own right
+            return
 
-    def _of_pods(self, member: Machine, pods: Collection[PodRecord], reason: RemovalReason) -> Iterator[Blocker]:
+    def _of_pods(self, member: Machine, pods: Collection[PodRecord], reason: KeptFrom) -> Iterator[Blocker]:
         if reason == "Drifted" and member.claim.spec.termination_grace_period:
             return  # its owner has put a bound on how long any pod may hold a node
         for pod in pods:
             if not pod.active:
                 continue
             if pod.annotations and pod.protected(self._now):
-                yield Blocker(f"pod {pod.key} has {names.DO_NOT_DISRUPT}", by_user=True)
+                yield _of_pod(pod, "do_not_disrupt", f"has {names.DO_NOT_DISRUPT}", names.DO_NOT_DISRUPT)
             if reason == "Underutilized" and pod.reschedulable and (loss := self._would_lose(pod)):
-                yield Blocker(f"pod {pod.key} {loss}", by_user=True)
+                yield loss
             budgets = self._pdbs.covering(pod)
             if not (budgets and pod.evictable):
                 continue
             if len(budgets) > 1:
-                yield Blocker(f"pod {pod.key} is under several PDBs, so it cannot be evicted", by_user=True)
+                named = ", ".join(sorted(each.key for each in budgets))
+                yield _of_pod(pod, "several_pdbs", f"is under several PDBs ({named}), so it cannot be evicted")
             elif budgets[0].blocks_now(pod) and not (self._surge and can_surge(pod, self._view, budgets)):
                 message = f"PDB {budgets[0].key} does not let pod {pod.key} go"
-                yield Blocker(message, by_user=True, brief=self._may_recover(budgets[0]))
+                yield Blocker("pdb", message, Subject.of(budgets[0]), brief=self._may_recover(budgets[0]))
 
     def _may_recover(self, pdb: PodDisruptionBudget) -> bool:
         """One that allows nothing while all its pods are well, and no drain is using it, never will."""
         in_use = bool(self._state.removals) or pdb.status.current_healthy < pdb.status.expected_pods
         return in_use and not pdb.blocks_always
 
-    def _would_lose(self, pod: PodRecord) -> str:
+    def _would_lose(self, pod: PodRecord) -> Blocker | None:
         """What a mere saving is not worth. `safe-to-evict: "true"` says that the pod's owner does not mind."""
         safe = pod.annotations.get(SAFE_TO_EVICT) if pod.annotations else None
         if safe in ("true", "false"):
-            return f'has {SAFE_TO_EVICT}: "false"' if safe == "false" else ""
+            refusal = _of_pod(pod, "not_safe_to_evict", f'has {SAFE_TO_EVICT}: "false"', SAFE_TO_EVICT)
+            return refusal if safe == "false" else None
         if pod.owner_kind == "Job":
-            return "belongs to a Job, and would lose its work"
+            return _of_pod(pod, "job_pod", "belongs to a Job, and would lose its work")
         if not pod.controlled:
-            return "has no controller that would recreate it"
+            return _of_pod(pod, "bare_pod", "has no controller that would recreate it")
         if not pod.evictable:
-            return "tolerates the drain's taint, so it would go down with the node, whatever its PDB says"
+            fate = "tolerates the drain's taint, so it would go down with the node, whatever its PDB says"
+            return _of_pod(pod, "tolerates_drain", fate)
         for name in pod.volume_claims:
             claim = self._view.get(PersistentVolumeClaim, f"{pod.namespace}/{name}")
             volume = self._view.get(PersistentVolume, claim.spec.volume_name) if claim else None
             if volume and volume.node_local:
-                return f"keeps data on this node, in volume {volume.name}"
-        return ""
+                return _of_pod(pod, "local_volume", f"keeps data on this node, in volume {volume.name}")
+        return None
+
+
+def _of_pod(pod: PodRecord, code: BlockerCode, predicate: str, annotation: str = "") -> Blocker:
+    return Blocker(code, f"pod {pod.key} {predicate}", Subject(Pod.KIND, pod.key, annotation))
 
 
 def retry_at(member: Machine, pool: NodePool) -> datetime | None:

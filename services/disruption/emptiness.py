@@ -1,47 +1,26 @@
 """Finds empty nodes, and proposes as many as the budgets allow for removal. It needs no planner, so it never waits."""
 
 import uuid
-from collections import Counter
 from collections.abc import Callable
-from datetime import datetime
 
 import structlog
 
 from services.disruption.survey import Survey
 from shared.capacity.charges import prices_of
+from shared.capacity.empty_nodes import EMPTINESS_VERSION, EmptyNodes, choose
 from shared.events import types as ev
 from shared.events.admission import Input, Proposal
 from shared.model.cluster import Node, PodDisruptionBudget
 from shared.model.karpenter import NodeClaim, NodePool
-from shared.model.meta import Value
 from shared.model.pods import PodRecord
 from shared.model.policy import ClusterPolicy
 from shared.runtime.context import Context
 from shared.runtime.work_queue import periodic
 
-VERSION = "emptiness-1"
 _DEBOUNCE_SECONDS = 0.5
 _RECHECK_SECONDS = 10
 
 logger = structlog.get_logger()
-
-
-class EmptyNodes(Value, frozen=True):
-    """The inputs of the choice, kept with each decision."""
-
-    at: datetime
-    candidates: tuple[ev.Target, ...]  # empty for long enough, and not protected
-    budget_left: dict[str, int]  # by pool
-
-
-def choose(found: EmptyNodes) -> list[ev.Target]:
-    """The dearest first."""
-    left, chosen = Counter(found.budget_left), []
-    for target in sorted(found.candidates, key=lambda each: (-(each.usd_per_hour or 0), each.claim)):
-        if left[target.nodepool] > 0:
-            left[target.nodepool] -= 1
-            chosen.append(target)
-    return chosen
 
 
 class Emptiness:
@@ -77,7 +56,7 @@ class Emptiness:
         if not await context.feed.confirm():
             return 1
         stored, still_empty = Input.of(found), set(_candidates(self._take_survey()))
-        provenance = ev.Provenance(VERSION, {"survey": stored.digest})
+        provenance = ev.Provenance(EMPTINESS_VERSION, {"survey": stored.digest})
         events: list[ev.Event] = [
             ev.RemovalDecided(str(uuid.uuid4()), provenance, "Empty", "no pod needs it", (target,))
             for target in targets

@@ -10,6 +10,7 @@ import structlog
 from msgspec.structs import replace
 from prometheus_client import Histogram
 
+from services.disruption.keeping import Keeping
 from services.disruption.marks import LeavingMarks
 from services.disruption.methods import Findings, Method
 from services.disruption.pod_activity import PodActivity
@@ -29,8 +30,7 @@ from shared.model.cluster import Node, PodDisruptionBudget
 from shared.model.karpenter import NodeClaim, NodePool
 from shared.model.pods import PodRecord
 from shared.model.policy import ClusterPolicy
-from shared.planning.moves.review import REVIEW_VERSION, Move, Review, Verdict
-from shared.planning.planner import PLANNER_VERSION
+from shared.planning.moves.review import MOVES_VERSION, Move, Review, Verdict
 from shared.runtime.context import Context
 from shared.runtime.kube_events import Notice
 from shared.runtime.work_queue import periodic
@@ -65,6 +65,7 @@ class Moves:
         self._rest_until = context.now()
         self._leaving: set[str] = set()  # for savings
         self._tried_alone, self._stuck = Rota(context.view), Rota(context.view)
+        self.keeping = Keeping(context, take_survey, activity, market)
 
     async def run(self) -> None:
         queue = periodic("moves", self.one_pass)
@@ -75,7 +76,9 @@ class Moves:
         for kind in (PodRecord, NodeClaim, NodePool, ClusterPolicy, Node, PodDisruptionBudget):
             self._context.view.on_change(kind, soon)
         self._context.fold.on_event(soon)
-        await queue.run()
+        async with asyncio.TaskGroup() as jobs:
+            jobs.create_task(self.keeping.run())
+            await queue.run()
 
     async def one_pass(self) -> float:
         context, started = self._context, self._context.now()
@@ -134,7 +137,12 @@ class Moves:
             self._stuck.note(verdict.kept, survey.now)
         for node, why in verdict.kept.items():
             reason = "Unconsolidatable" if method is found.consolidation else "DisruptionBlocked"
-            survey.tell(snapshot.machines[node], Notice(reason, why, quiet_for=_KEPT_QUIET_TIME))
+            survey.tell(snapshot.machines[node], Notice(reason, why.message, quiet_for=_KEPT_QUIET_TIME))
+        # Tried in a group, a node is kept for other reasons than alone. Both would take turns in the log for ever.
+        tried = verdict.kept if method is not found.consolidation else () if verdict.moves else review.look_at
+        for node in (*tried, *verdict.leaving):
+            if member := snapshot.machines.get(node):
+                self.keeping.note(member, method.reason, verdict.kept.get(node))
         return bool(verdict.moves) and await self._propose(method, verdict, review, pods, snapshot, survey, market)
 
     def _unseen(self, method: Method) -> list[str]:
@@ -155,7 +163,7 @@ class Moves:
     ) -> bool:
         stored = await asyncio.to_thread(Input.of, review)
         inputs = {"review": stored.digest, "catalog": market.catalog_input.digest}
-        provenance = ev.Provenance(f"{REVIEW_VERSION}/{PLANNER_VERSION}", inputs)
+        provenance = ev.Provenance(MOVES_VERSION, inputs)
         prices = {each.node: each.usd_per_hour for each in review.candidates}
         unsound = set(map(workload_of, self._activity.unready_pods))
         taken = set(snapshot.taken_names)

@@ -162,7 +162,7 @@ class Removals:
             # A crash may lie between the start and the first deletion, and the budget may have closed meanwhile.
             under_way = removal.started_at is not None and len(targets) < len(decided.targets)
             if within_budget := under_way or self._within_budget(removal, targets):
-                why = decided.reason.lower(), f"decision {decided.decision}"
+                why = decided.reason.lower(), decided.message, decided.decision
                 deletions = (ev.ClaimDeleting(each.name, *why) for each in targets)
                 await context.gate.record(ev.RemovalStarted(decided.decision), *deletions)
         if not within_budget:

@@ -44,16 +44,22 @@ class Calm:
     min_saving: float = 0.2  # the share of the pool's cost that a move saves, over the share of its pods that it evicts
 
 
+class AnnotationError(ValueError):
+    def __init__(self, annotation: str, fault: str) -> None:
+        super().__init__(f"{annotation}{fault}")
+        self.annotation = annotation
+
+
 def calm_of(pool: NodePool) -> Calm:
-    """Raises ValueError, naming the annotation."""
+    """Raises AnnotationError."""
     age, saving, default = pool.annotations.get(MIN_NODE_AGE), pool.annotations.get(MIN_SAVING), Calm()
     least = _BALANCED_SAVING if pool.spec.disruption.consolidation_policy == "Balanced" else default.min_saving
     if saving is not None and not (saving.endswith("%") and saving[:-1].isdecimal() and len(saving) <= 4):
-        raise ValueError(f"{MIN_SAVING} is {saving!r}, not a percentage such as 20%")
+        raise AnnotationError(MIN_SAVING, f" is {saving!r}, not a percentage such as 20%")
     try:
         min_node_age = default.min_node_age if age is None else parse_duration(age)
     except ValueError as error:
-        raise ValueError(f"{MIN_NODE_AGE}: {error}") from error
+        raise AnnotationError(MIN_NODE_AGE, f": {error}") from error
     return Calm(min_node_age, least if saving is None else int(saving[:-1]) / 100)
 
 

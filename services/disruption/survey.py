@@ -5,13 +5,15 @@ from datetime import datetime, timedelta
 
 from services.disruption.blockers import Blocker, Blockers
 from services.disruption.pod_activity import PodActivity
+from services.disruption.restraints import halt_of, settings_against, stopped_roll
 from services.disruption.rolls import DRAIN_PATIENCE
 from services.disruption.turns import Turns
 from shared.events import types as ev
 from shared.events.fleet import Machine, budget_left, by_pool, fleet
-from shared.model.budgets import budget_errors
+from shared.model.budgets import allowed_disruptions, budget_errors
 from shared.model.halts import why_halted
 from shared.model.karpenter import NodePool
+from shared.planning.causes import Cause, Subject
 from shared.runtime.context import Context
 from shared.runtime.kube_events import Notice
 
@@ -27,14 +29,14 @@ class Survey:
         self.pools = [
             each for each in sorted(context.view.all(NodePool), key=lambda pool: pool.name) if self.members[each.name]
         ]
-        self._blockers = Blockers(context.view, context.state, activity, self.now, surge)
+        self.blockers = Blockers(context.view, context.state, activity, self.now, surge)
 
     def staying(self, pool: NodePool) -> list[Machine]:
         return [each for each in self.members[pool.name] if each.node and each.claim.initialized and not each.going]
 
     def blocker(self, member: Machine, reason: ev.RemovalReason) -> Blocker | None:
         """Also tells the user of a protection at work, and notes when to look again."""
-        blocker = self._blockers.of(member, reason)
+        blocker = self.blockers.of(member, reason)
         if blocker and blocker.until:
             self.look_again_at(blocker.until)
         elif blocker and blocker.by_user and not (blocker.brief and self._context.state.removals):
@@ -54,6 +56,19 @@ class Survey:
         at_rest = [each for each in members if not each.going]
         return any(budget_left(self._context.view, pool, each, reason, self.now) for each in (members, at_rest))
 
+    def restraints(self, pool: NodePool, reason: ev.RemovalReason) -> tuple[Cause, ...]:
+        """All that keeps the whole pool from giving up a node now."""
+        view, members = self._context.view, self.members[pool.name]
+        limit = halt_of(view, pool, reason, self.now)
+        if not (limit or budget_left(view, pool, members, reason, self.now)):
+            if allowed_disruptions(pool.spec.disruption.budgets, reason, len(members), self.now):
+                message = f"nodes that are leaving or NotReady use up the budget of NodePool {pool.name}"
+                limit = Cause("budget_in_use", message, Subject.of(pool))
+            else:
+                limit = Cause("budget", f"NodePool {pool.name}: {_why_closed(pool, reason)}", Subject.of(pool))
+        roll = stopped_roll(pool) if reason == "Drifted" else None
+        return tuple(filter(None, (*settings_against(pool, reason), roll, limit)))
+
     def allowance(self, pool: NodePool, reason: ev.RemovalReason) -> int:
         """How many of the pool's nodes may go now. Ask only if there is one to remove, and then call `end_turn`."""
         members, ever = self.members[pool.name], self.is_open(pool, reason)
@@ -61,10 +76,7 @@ class Survey:
         if halt := why_halted(self._context.view, pool, reason, self.now):
             self._context.effects.notify(pool, Notice("DisruptionBlocked", halt, cause=halt))
         elif not (ever or any(each.going for each in members)):
-            why = (
-                "; ".join(budget_errors(pool.spec.disruption.budgets)) or f"its budgets let no node go as {reason} now"
-            )
-            self._context.effects.notify(pool, Notice("DisruptionBlocked", why, cause=reason))
+            self._context.effects.notify(pool, Notice("DisruptionBlocked", _why_closed(pool, reason), cause=reason))
         elif not budget and (stalled := next(filter(self._has_stalled, members), None)):
             why = f"the drain of node {stalled.claim.status.node_name} uses up the budget; its Events say what holds it"
             self._context.effects.notify(pool, Notice("DrainStalled", why, warning=True, quiet_for=DRAIN_PATIENCE))
@@ -87,3 +99,7 @@ class Survey:
         generation = pool.metadata.generation if pool else 0
         pods = sorted(pod.key for pod in self._context.view.pods_on(claim.status.node_name) if pod.reschedulable)
         return ev.Target(claim.name, claim.uid, claim.status.node_name, claim.pool_name, price, generation, tuple(pods))
+
+
+def _why_closed(pool: NodePool, reason: ev.RemovalReason) -> str:
+    return "; ".join(budget_errors(pool.spec.disruption.budgets)) or f"its budgets let no node go as {reason} now"

@@ -49,6 +49,13 @@ class ClaimCreator:
                 await self._note_refusal(history.manifest, error.message)
         claim = claim or await context.kube.get(NodeClaim, name)
         await context.gate.record(ev.ClaimCreated(name, claim.uid) if claim else ev.ClaimClosed(name, "never_created"))
+        if claim and (expected := history.expected):
+            bought, whom = expected.purchase, "moving" if history.replaces else "waiting"
+            message = (
+                f"planned as {bought.instance_type} at ${bought.usd_per_hour:.4f} an hour "
+                f"for {sum(expected.promised.values())} {whom} pod(s), by decision {history.decision}"
+            )
+            context.effects.notify(claim, Notice("Planned", message))
 
     async def _note_refusal(self, claim: NodeClaim, why: str) -> None:
         context, revision = self._context, current_revision(self._context.view, claim)

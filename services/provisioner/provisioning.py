@@ -9,7 +9,7 @@ from datetime import timedelta
 import structlog
 from prometheus_client import Counter, Gauge, Histogram
 
-from services.provisioner import proposals
+from services.provisioner import proposals, waits
 from services.provisioner.holdouts import Holdouts, notices_of
 from services.provisioner.pools import PoolChecks, pools_without_types
 from services.provisioner.settings import ProvisionerSettings
@@ -51,7 +51,6 @@ class Provisioner:
         self._pool_checks = PoolChecks(context.view)
         self._holdouts = Holdouts()
         self._market = MarketReader(context.cloud)
-        self._recorded_refusals: dict[str, str] = {}  # causes, by pod UID
 
     async def run(self) -> None:
         self._context.fold.on_event(self._triggers.on_event)
@@ -69,7 +68,7 @@ class Provisioner:
         if not self._triggers.take_turn():
             return RECHECK_SECONDS
         if self._market.latest and not self._has_work():
-            self._recorded_refusals = {}
+            await context.gate.try_record(*waits.ended({}, context.state))
             _UNSCHEDULABLE.labels("provisioner").set(0)
             return RECHECK_SECONDS
         if not (market := await self._market.read()):
@@ -98,12 +97,10 @@ class Provisioner:
     async def _carry_out(self, result: Plan, snapshot: Snapshot, market: Market, solve_seconds: float) -> bool:
         context, decision = self._context, str(uuid.uuid4())
         claim_names = new_claims.name_claims(result.nodes, set(snapshot.taken_names))
-        refusals = {
-            snapshot.demand.pods[key].uid: _cause(group) for group in result.unschedulable for key in group.pods
-        }
+        refusals = list(waits.new_refusals(result, snapshot, context.state, decision))
         events: list[ev.Event] = []
         inputs: list[Input] = []
-        if result.nodes or not refusals.items() <= self._recorded_refusals.items():
+        if result.nodes or refusals:
             inputs = [await asyncio.to_thread(Input.of, snapshot.problem), market.catalog_input]
             provenance = ev.Provenance(PLANNER_VERSION, {"problem": inputs[0].digest, "catalog": inputs[1].digest})
             chosen, floor = new_claims.chosen_nodes(result.nodes, claim_names), result.floor_usd_per_hour
@@ -111,6 +108,7 @@ class Provisioner:
             events += new_claims.planned_claims(
                 result.nodes, claim_names, snapshot.problem, snapshot.demand.pods, decision
             )
+            events += [*refusals, *waits.launches(result, claim_names, snapshot, decision)]
         holdouts = self._holdouts.among(result, snapshot, context.now())
         events += proposals.holds(result, snapshot, context.state, context.now(), holdouts)
         events += proposals.room_for_departures(result, claim_names, snapshot, context.state)
@@ -119,20 +117,25 @@ class Provisioner:
         if events and (rejection := await context.gate.commit(proposal)):
             logger.info("the gate refused a plan", code=rejection.code, why=rejection.message)
             return False
-        self._recorded_refusals = refusals
-        _UNSCHEDULABLE.labels("provisioner").set(len(refusals))
+        seats = list(waits.new_seats(result, snapshot, context.state, holdouts))
+        await context.gate.try_record(*seats)
+        await context.gate.try_record(*waits.ended(snapshot.demand.pods, context.state))
+        _UNSCHEDULABLE.labels("provisioner").set(refused := sum(len(each.pods) for each in result.unschedulable))
         if inputs:
             logger.info(
                 "decided",
                 decision=decision,
                 pods=len(snapshot.demand.pods),
                 new_nodes=len(result.nodes),
-                refused=len(refusals),
+                refused=refused,
                 usd_per_hour=result.usd_per_hour,
                 floor_usd_per_hour=result.floor_usd_per_hour,
                 solve_seconds=round(solve_seconds, 4),
             )
         self._announce(result, claim_names, snapshot)
+        for pod in (pod for each in seats if each.code == "seated" for pod in each.pods):
+            notice = Notice("RoomFound", f"no node is launched for this pod, as {pod.home} has room for it")
+            context.effects.notify(snapshot.demand.pods[pod.key], notice)
         for about, notice in notices_of(holdouts, snapshot):
             context.effects.notify(about, notice)
         return True
@@ -141,7 +144,11 @@ class Provisioner:
         notify, pods = self._context.effects.notify, snapshot.demand.pods
         for group in result.unschedulable:
             notice = Notice(
-                "FailedScheduling", _reason(group), warning=True, quiet_for=_REFUSAL_QUIET_TIME, cause=_cause(group)
+                "FailedScheduling",
+                _reason(group),
+                warning=True,
+                quiet_for=_REFUSAL_QUIET_TIME,
+                cause=waits.cause_of(group.refusals),
             )
             for key in group.pods:
                 notify(pods[key], notice)
@@ -155,8 +162,3 @@ class Provisioner:
 def _reason(group: Unschedulable) -> str:
     """An Event's message is cut short, so the pools that were never meant for the pod come last."""
     return "; ".join(map(str, sorted(group.refusals, key=lambda each: each.code in ("node_selector", "taint"))))
-
-
-def _cause(group: Unschedulable) -> str:
-    """Leaves out the messages about offerings, whose figures change from pass to pass."""
-    return " ".join(f"{each.nodepool}/{each.code if each.removed else each.message}" for each in group.refusals)

@@ -106,6 +106,7 @@ class ClaimKept(ClaimEvent, frozen=True):
 class ClaimDeleting(ClaimEvent, frozen=True):
     reason: str
     message: str = ""
+    decision: str = ""  # if it is a removal's
 
 
 class ClaimSpared(ClaimEvent, frozen=True):

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from shared.model import names
 from shared.model.catalog import Catalog
+from shared.planning.causes import SearchCode
 from shared.planning.moves.price_guard import listed_types, no_dearer_than
 from shared.planning.moves.review import Candidate, Move, Review, Verdict
 from shared.planning.moves.trials import Ground, Trial
@@ -109,7 +110,7 @@ class _PoolSearch:
                 )
                 if twin := next(alike, None):
                     unmatched.remove(twin)
-                    self._ground.kept[twin.node] = "its pods would need another node just like it"
+                    self._ground.keep([twin], "no_cheaper_home", "its pods would need another node just like it")
             if len(unmatched) == len(trial.targets):
                 return self._judged(trial)
             targets = unmatched
@@ -117,11 +118,11 @@ class _PoolSearch:
 
     def _judged(self, trial: Trial) -> Trial:
         if _is_spot_for_spot(trial.bundle(self._usd_per_eviction)) and not self._ground.review.spot_to_spot:
-            return self._keep(trial, "only another spot node would be cheaper, and SpotToSpotConsolidation is off")
+            why = "only another spot node would be cheaper, and SpotToSpotConsolidation is off"
+            return self._keep(trial, "spot_to_spot_off", why)
         if len(trial.targets) == 1 and self._gain(trial) <= 0:
-            self._keep(
-                trial, f"moving its pods would save ${max(trial.saving, 0):.4f} an hour, too little for the evictions"
-            )
+            why = f"moving its pods would save ${max(trial.saving, 0):.4f} an hour, too little for the evictions"
+            self._keep(trial, "saving_too_small", why)
         return trial
 
     def _guarded(self, trial: Trial, spared: Sequence[str]) -> Trial:
@@ -129,22 +130,28 @@ class _PoolSearch:
         if not trial.plan.nodes:
             return trial
         if self._gain(trial := self._ground.rehearsed(trial, spared)) <= 0:
-            return self._keep(trial, "the saving would not hold under kube-scheduler's own placement")
+            return self._keep(
+                trial, "saving_would_not_hold", "the saving would not hold under kube-scheduler's own placement"
+            )
         bundle = trial.bundle(self._usd_per_eviction)
         leeway = 1 + min(self._gain(trial), bundle.surplus(self._usd_per_eviction)) / max(trial.plan.usd_per_hour, 1e-9)
         guarded = [no_dearer_than(each, each.usd_per_hour * leeway, self._ground.catalog) for each in trial.plan.nodes]
         nodes = tuple(filter(None, guarded))
         if len(nodes) < len(guarded):
-            return self._keep(trial, "too few cheaper instance types are left for the pool's minValues")
+            return self._keep(
+                trial, "too_few_types", "too few cheaper instance types are left for the pool's minValues"
+            )
         single_spot = [each.capacity_type for each in bundle.targets] == [names.SPOT]
         if single_spot and any(
             each.capacity_type == names.SPOT and listed_types(each) < _SPOT_CHOICES for each in nodes
         ):
-            return self._keep(trial, f"fewer than {_SPOT_CHOICES} cheaper spot instance types suit its pods")
+            return self._keep(
+                trial, "too_few_spot_types", f"fewer than {_SPOT_CHOICES} cheaper spot instance types suit its pods"
+            )
         return Trial(trial.targets, replace(trial.plan, nodes=nodes))
 
-    def _keep(self, trial: Trial, why: str) -> Trial:
-        self._ground.kept |= dict.fromkeys((each.node for each in trial.targets), why)
+    def _keep(self, trial: Trial, code: SearchCode, why: str) -> Trial:
+        self._ground.keep(trial.targets, code, why)
         return _NOTHING
 
     def _gain(self, trial: Trial) -> float:

@@ -2,9 +2,11 @@
 
 from shared.model.meta import Value
 from shared.model.pods import PodShape
+from shared.planning.causes import Cause
+from shared.planning.planner import PLANNER_VERSION
 from shared.planning.problem import NewNode, PodGroup, Problem
 
-REVIEW_VERSION = "moves-2"  # change it whenever the same inputs could give other moves
+MOVES_VERSION = f"moves-2/{PLANNER_VERSION}"  # change it whenever the same inputs could give other moves
 
 
 class Candidate(Value, frozen=True):
@@ -42,4 +44,4 @@ class Move(Value, frozen=True):
 class Verdict(Value, frozen=True):
     moves: tuple[Move, ...] = ()
     leaving: tuple[str, ...] = ()  # nodes that are to follow, once budgets allow
-    kept: dict[str, str] = {}  # why each node that was tried stays
+    kept: dict[str, Cause] = {}  # why each node that was tried stays

@@ -7,9 +7,12 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from shared.model.catalog import Catalog
+from shared.model.cluster import Node
+from shared.model.pod_spec import Pod
 from shared.model.pods import PodShape
 from shared.model.quantities import total
 from shared.planning.cap import with_claims
+from shared.planning.causes import Cause, SearchCode, Subject
 from shared.planning.columns import columns_of
 from shared.planning.inputs import departing_node
 from shared.planning.moves.review import Candidate, Move, Review
@@ -60,7 +63,7 @@ class Ground:
 
     def __init__(self, review: Review, catalog: Catalog) -> None:
         self.review, self.catalog = review, catalog
-        self.kept: dict[str, str] = {}
+        self.kept: dict[str, Cause] = {}
         self.hosts: set[str] = set()  # nodes that moving pods count on
         self._problem = replace(review.problem, cautious=True)
         self._nodes = {node.name: node for node in review.problem.nodes}
@@ -81,7 +84,9 @@ class Ground:
             if not reasons:
                 return Trial(targets, result)
             stuck = {each.node: pod for each in targets for pod in _pods_of(each) if pod in reasons}
-            self.kept |= {node: f"pod {pod} would find no place: {reasons[pod]}" for node, pod in stuck.items()}
+            for node, pod in stuck.items():
+                why = f"pod {pod} would find no place: {reasons[pod]}"
+                self.kept[node] = Cause("no_place", why, Subject(Pod.KIND, pod))
             targets = [each for each in targets if each.node not in stuck]
         return Trial((), Plan())
 
@@ -104,12 +109,15 @@ class Ground:
             extra = self._plan(self._charged(trial.plan), trial.targets, spared, launched)
             if _refused_for(extra, "cap", "limits"):
                 why = f"its pods might find no place: {extra.unschedulable[0].reason}"
-                self.kept |= {each.node: why for each in trial.targets}
+                self.keep(trial.targets, "no_place", why)
                 return Trial((), Plan())
             trial = Trial(trial.targets, replace(trial.plan, nodes=trial.plan.nodes + extra.nodes))
             if not extra.nodes or trial.saving <= 0:
                 break
         return trial
+
+    def keep(self, targets: Iterable[Candidate], code: SearchCode, why: str) -> None:
+        self.kept |= {each.node: Cause(code, why, Subject(Node.KIND, each.node)) for each in targets}
 
     def accept(self, trial: Trial) -> None:
         self._host(trial.plan, self._groups(trial.targets))

@@ -17,14 +17,12 @@ _STATEMENTS = (
         summary text NOT NULL,
         usd_per_hour double precision,
         nodepools text[] NOT NULL,
-        nodeclaims text[] NOT NULL,
-        pods text[] NOT NULL
+        nodeclaims text[] NOT NULL
     )""",
     "CREATE INDEX ON decisions (kind, position)",
-    "CREATE INDEX ON decisions (at)",
-    "CREATE INDEX ON decisions USING gin (nodepools)",
-    "CREATE INDEX ON decisions USING gin (nodeclaims)",
-    "CREATE INDEX ON decisions USING gin (pods)",
+    "CREATE INDEX ON decisions (status, position)",
+    "CREATE INDEX ON decisions (kind, status, position)",
+    "CREATE INDEX ON decisions (at, position)",
     "CREATE TABLE projections (name text PRIMARY KEY, position bigint NOT NULL, at timestamptz NOT NULL)",
 )
 

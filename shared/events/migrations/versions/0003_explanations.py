@@ -5,7 +5,16 @@ from alembic import op
 revision = "0003"
 down_revision = "0002"
 
-_STATEMENTS: tuple[str, ...] = ()
+_STATEMENTS = (
+    """CREATE TABLE mentions (
+        topic text COLLATE "C" NOT NULL,
+        name text COLLATE "C" NOT NULL,
+        position bigint NOT NULL,
+        stream text NOT NULL,
+        PRIMARY KEY (topic, name, position)
+    )""",
+    "CREATE INDEX ON mentions (stream)",
+)
 
 
 def upgrade() -> None:

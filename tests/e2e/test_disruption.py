@@ -1,11 +1,13 @@
 """Consolidation, drift and expiry on a whole stack, and what is left when they go wrong."""
 
+import json
 from datetime import datetime, timedelta
 from functools import partial
 
 import pytest
 
 from tests.support import manifests, waiting
+from tests.support.audits import all_that_is_kept, assert_every_decision_replays
 from tests.support.autoscaling import Team, instance_owners, is_tainted, logged, name_of, notices
 from tests.support.kube import KubeError, condition
 from tests.support.scenarios import HOLD, deleting, message, scenario, stack_with_scenarios, state, taint_keys
@@ -316,3 +318,36 @@ def test_a_replacement_that_is_yet_to_be_created_goes_with_its_removal(stack):
 
     stack.revive("provisioner")
     consistently(lambda: is_at_rest(team, "m5.2xlarge"), duration=2)
+
+
+def test_a_pods_whole_story_is_told_without_its_env_and_every_decision_so_far_replays(stack):
+    """It comes last, so that it checks the decisions of all the tests before it too."""
+
+    def why(path):
+        return stack.api.get(f"/api/v1/why/{path}").raise_for_status().json()
+
+    team, secret = Team(stack, "story", types=["m5.2xlarge"]), "hunter2-in-the-env"
+    workload = manifests.deployment(team.name, 2, cpu="500m", nodeSelector=team.selector)
+    refused = manifests.pod("story-huge", cpu="900", nodeSelector=team.selector)
+    for each, template in ((workload, workload["spec"]["template"]), (refused, refused)):
+        template["spec"]["containers"][0]["env"] = [{"name": "PASSWORD", "value": secret}]
+        each["metadata"]["annotations"] = {"kubectl.kubernetes.io/last-applied-configuration": json.dumps(each)}
+    stack.kube.apply(workload, refused)
+    (pod, node), _ = places(team.wait_until_running(2)).items()
+    assert why(f"pods/default/{pod}")["summary"].endswith(f"is on node {node}, which was launched for it.")
+    eventually(lambda: why("pods/default/story-huge")["pending"]["code"] == "refused")
+    eventually(lambda: why(f"nodes/{node}")["kept"]["blockers"] if why(f"nodes/{node}")["kept"] else None)
+    assert eventually(lambda: notices(stack, node, "Kept"))
+    kept = [all_that_is_kept(stack)]
+
+    allow_smaller_nodes(team)
+    settles(team, "m5.large")
+    assert why(f"pods/default/{pod}")["history"][0]["removal"] == why(f"nodes/{node}")["removal"]
+    assert why(f"nodes/{node}")["removal"]["code"] == "underutilized"
+    team.scale(0)
+    eventually(lambda: not team.claims())
+
+    assert assert_every_decision_replays(stack) >= {"Provisioning", "Underutilized", "Empty"}
+    for found in (*kept, all_that_is_kept(stack)):
+        assert [place for place, text in found.items() if secret in text] == []
+        assert all("story-huge" in found[place] for place in ("nats", "tables", "inputs")) and "story" in found["logs"]

@@ -106,9 +106,10 @@ class World:
         return self._answers[key]
 
     def _on_rows(self, rows):
-        self.last_write_at = clock.seconds()
         for row in rows:
             event = msgspec.json.decode(row.data, type=ev.Event)
+            if not isinstance(event, ev.RestraintEvent):  # a budget's schedule opens and closes on a still fleet too
+                self.last_write_at = clock.seconds()
             self.note(*_described(event))
             for listener in self.event_listeners:
                 listener(event)

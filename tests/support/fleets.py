@@ -56,8 +56,12 @@ class Fleet:
 
         self.feed = SimpleNamespace(is_fresh=lambda: True)
         self.fold = SimpleNamespace(log=SimpleNamespace(reachable=True), catch_up=partial(asyncio.sleep, 0))
-        self.gate = SimpleNamespace(commit=self._commit)
+        self.gate = SimpleNamespace(commit=self._commit, try_record=self._record)
         self.effects = SimpleNamespace(notify=lambda about, notice: self.notices.append((about.name, notice)))
+        self.restart()
+
+    def restart(self):
+        """Disruption forgets all that is not in the log."""
         self.activity, self.rolls = PodActivity(self.view, self.now), Rolls(self.state, self.settings.drift_patience)
         latest = Market("", self.catalog, Input.of(self.catalog), ())
         market = SimpleNamespace(latest=latest, read=partial(asyncio.sleep, 0, latest))
@@ -190,6 +194,9 @@ class Fleet:
         for kind in (Node, NodeClaim):
             self.view.apply(kind, name, None)
         self.log.record(ev.ClaimClosed(name, "deleted"))
+
+    async def _record(self, *events):
+        self.log.record(*events)
 
     async def _commit(self, proposal):
         if not (rejection := admit(proposal, self.view, self.state, self.now())):

@@ -6,10 +6,10 @@ import msgspec
 import pytest
 
 from services.disruption.blockers import Blockers
-from services.disruption.emptiness import EmptyNodes, choose
 from services.disruption.pod_activity import PodActivity
 from services.provisioner.proposals import holds
 from services.provisioner.settings import ProvisionerSettings
+from shared.capacity.empty_nodes import EmptyNodes, choose
 from shared.capacity.snapshot import Snapshots
 from shared.events import types as ev
 from shared.events.fleet import HOLD_TIME, fleet

@@ -40,12 +40,12 @@ def pod_refusal(group: PodGroup) -> Refusal | None:
 def pool_refusal(state: PoolState) -> Refusal | None:
     """Why the pool launches nothing at all, if so."""
     name = state.pool.name
+    if state.pool.static:
+        return Refusal("pool_static", "it has a fixed number of replicas, and does not grow for pods", name)
     if state.unusable:
         return Refusal("pool_unusable", state.unusable, name)
     if state.pool.deleting:
         return Refusal("pool_unusable", "it is being deleted", name)
-    if state.pool.static:
-        return Refusal("pool_static", "it has a fixed number of replicas, and does not grow for pods", name)
     return None
 
 

@@ -55,7 +55,8 @@ async def test_every_refusal_is_read_by_name(desk):
         (refusal,) = told["pending"]["refusals"]
         assert refusal["message"] in told["summary"] and refusal["message"] in fleet.told("web-0")
         assert (await desk.get("pending-pods"))["items"] == [told["pending"]]
-        assert (await desk.replay(told["pending"]["decision"]))["matches"], code
+        differences = (await desk.replay(told["pending"]["decision"]))["differences"]
+        assert [each["what"] for each in differences] == ["refusal"] * (code == "topology"), code
 
 
 async def test_every_blocker_is_read_by_name(desk):

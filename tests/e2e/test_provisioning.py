@@ -1,5 +1,6 @@
 """Pods get nodes through all the services, and the real kube-scheduler binds them."""
 
+import subprocess
 import zlib
 
 import msgspec
@@ -22,6 +23,7 @@ from tests.support.autoscaling import (
 )
 from tests.support.kube import condition
 from tests.support.manifests import daemon_set, deployment, node_class, node_pool, pod
+from tests.support.processes import JOINER
 from tests.support.waiting import consistently, eventually
 
 pytestmark = pytest.mark.xdist_group("provisioning")
@@ -120,8 +122,18 @@ def test_a_refused_pod_is_told_why_once_and_gets_a_node_when_the_limit_is_raised
     assert notices(stack, refused, "FailedScheduling") == told
     assert len(team.planned()) == 1
 
+    (claim,) = team.claims()
+    assert "limit" in ask(stack, "why", "pod", refused)
+    assert "chosen" in ask(stack, "why", "node", claim["status"]["nodeName"])
+    assert claim["metadata"]["labels"][INSTANCE_TYPE] in ask(stack, "get", "nodes", "--nodepool", team.name)
+    assert "matches" in ask(stack, "replay", recorded[0]["id"])
+
     stack.kube.patch("NodePool", team.name, {"spec": {"limits": {"cpu": "4"}}})
     team.wait_until_running(4)
+
+
+def ask(stack, *words):
+    return subprocess.check_output([JOINER, *words, "--state-dir", stack.state.path], text=True)
 
 
 def solves(stack):

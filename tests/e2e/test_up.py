@@ -39,6 +39,7 @@ def assert_private(joiner, summary):
     cluster_token = json.loads((joiner.state / "kubeconfig").read_text())["users"][0]["user"]["token"]
     secrets = [summary["api"]["token"], cluster_token, *passwords]
     processes = [psutil.Process(each["pid"]) for each in summary["processes"].values()]
+    eventually(lambda: f"Dashboard  {summary['api']['url']}/ " in joiner.output)
     public = [joiner.output, *(" ".join(process.cmdline()) for process in processes)]
     assert not [text for text in public if any(secret in text for secret in secrets)]
     for path in (joiner.state / "stack.json", joiner.state / "kubeconfig", *joiner.state.glob("credentials/*")):

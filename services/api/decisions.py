@@ -59,6 +59,8 @@ async def list_decisions(
 def _matching(wanted: DecisionQuery) -> sa.Select[Any]:
     """Newest first. It walks the index of the narrowest filter, so its time does not grow with the table."""
     columns, query = _DECISIONS.c, _SUMMARIES
+    if wanted.kind and wanted.status and (wanted.kind == "provision") != (wanted.status == "committed"):
+        return query.where(sa.false())  # Postgres would read every row to find that out
     for column, value in ((columns.kind, wanted.kind), (columns.status, wanted.status)):
         # Inline, or a cached plan for a common value would scan the table for a rare one.
         query = query.where(column == sa.literal(value, literal_execute=True)) if value else query

@@ -26,9 +26,8 @@ _LATEST = sa.text(
 
 async def latest(database: Database, topic: Topic, name: str, most: int) -> list[tuple[int, str]]:
     """The position and stream of each, newest first."""
-    return [
-        (position, stream) for position, stream in await database.execute(_LATEST, topic=topic, name=name, most=most)
-    ]
+    rows = await database.execute(_LATEST, topic=topic, name=name, most=most)
+    return [(each.position, each.stream) for each in rows]
 
 
 def named_by(event: ev.Event | None) -> Iterator[tuple[Topic, str]]:

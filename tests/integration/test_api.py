@@ -61,6 +61,8 @@ async def test_filters_and_paging(api):
         ("decisions", {"status": "pending"}, ["remove-m1"]),
         ("decisions", {"nodepool": "gpu"}, ["remove-m3", "refuse"]),
         ("decisions", {"nodepool": "gpu", "kind": "remove"}, ["remove-m3"]),
+        ("decisions", {"kind": "provision", "status": "pending"}, []),
+        ("decisions", {"kind": "remove", "status": "pending"}, ["remove-m1"]),
         ("decisions", {"nodeclaim": "new"}, ["launch"]),
         ("decisions", {"pod": "default/huge"}, ["refuse"]),
         ("decisions", {"pod": "default/unknown"}, []),

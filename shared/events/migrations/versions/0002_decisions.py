@@ -21,7 +21,6 @@ _STATEMENTS = (
     )""",
     "CREATE INDEX ON decisions (kind, position)",
     "CREATE INDEX ON decisions (status, position)",
-    "CREATE INDEX ON decisions (kind, status, position)",
     "CREATE INDEX ON decisions (at, position)",
     "CREATE TABLE projections (name text PRIMARY KEY, position bigint NOT NULL, at timestamptz NOT NULL)",
 )

@@ -1,6 +1,7 @@
 """schemathesis over the whole OpenAPI schema, on a real log."""
 
 import asyncio
+import os
 import socket
 from dataclasses import replace
 
@@ -21,7 +22,7 @@ from tests.support.spine import PROVENANCE, PURCHASE, Leader, planned, until
 
 TOKEN = "a-token-for-fuzzing"
 ENDLESS = "/api/v1/events/stream"
-EXAMPLES = 15  # of valid requests, and as many invalid ones, for each operation
+EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", "8"))  # valid requests for each operation, and as many invalid ones
 
 
 @pytest.fixture

@@ -112,12 +112,17 @@ async def test_the_figures_and_why_by_keyboard(page, site):
     await expect(page.get_by_role("row", name="busy")).to_contain_text(re.compile(r"large.*75%.*4\$1\.000"))
     await expect(panel(page, "Cost")).to_contain_text(re.compile(r"Cost \$1\.250.*Floor \$0\.750"))
     await expect(panel(page, "Blocked savings")).to_contain_text("PodDisruptionBudget default/web")
+    await expect(panel(page, "Pending pods").get_by_role("listitem")).to_have_text(
+        [re.compile("huge-0.*huge-1.*too big")]
+    )
 
-    dialog, entry = page.get_by_role("dialog"), button(panel(page, "Decisions"), re.compile("^Launch"))
+    dialog, entry = page.get_by_role("dialog"), button(panel(page, "Decisions"), re.compile("^Launch 1"))
     await entry.press("Enter")
     await expect(dialog.get_by_role("row", name="Runner-up")).to_contain_text(re.compile(r"large.*\$1\.0000"))
     await button(dialog, "new").press("Enter")
     await expect(dialog).to_contain_text("Why this type")
+    await site.leader.record(ev.ProvisioningDecided("later", PROVENANCE, (), (), 0.1))
+    await expect(page.locator("#decisions li")).to_have_count(2)
     await page.keyboard.press("Escape")
     await expect(entry).to_be_focused()
 

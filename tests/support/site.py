@@ -49,18 +49,18 @@ async def populate(site, text):
     for kind in (Node, NodeClaim):
         found = fleet.view.get(kind, "odd")
         fleet.put(replace(found, metadata=replace(found.metadata, labels={**found.labels, names.ZONE: text})))
-    fleet.put(*replicas(problems.pods("huge", cpu="99"), phase="Pending", ready=False, unschedulable=True))
+    fleet.put(*replicas(problems.pods("huge", 2, cpu="99"), phase="Pending", ready=False, unschedulable=True))
 
     choice = Choice(4, (RunnerUp("large", "b", "on-demand", 1.0),), {"price": 3})
     chosen = ev.ChosenNode("new", "default", PURCHASE, ("default/web-0",), choice)
     refusals = (Refusal("resources", text, "default", {"cpu": 4}),)
-    refused = Unschedulable(("default/huge-0",), refusals)
+    refused = Unschedulable(("default/huge-0", "default/huge-1"), refusals)
     claim = replace(planned("new"), decision="launch", choice=choice)
     assert not await leader.propose(ev.ProvisioningDecided("launch", PROVENANCE, (chosen,), (refused,), 0.1), claim)
     spend = ev.Spend(2, 1.25, 0.25, 0)
     await leader.record(
         *(ev.ClaimAdopted(name, name, "default") for name in ("busy", "guarded")),
-        ev.PodsWaiting("note", "refused", (ev.WaitingPod("default/huge-0", "default/huge-0"),), refusals, "launch"),
+        ev.PodsWaiting("note", "refused", tuple(ev.WaitingPod(key, key) for key in refused.pods), refusals, "launch"),
         ev.CostSampled("sample", ev.Costs(spend, 0, 0.75, {"default": spend}, {"shop": 1.0})),
     )
     cause = Cause("pdb", text, Subject("PodDisruptionBudget", "default/web"))

@@ -60,8 +60,9 @@ def node(why: Json) -> Iterator[str]:
     yield Heading(f"Node {why['node'] or why['nodeclaim']}: {why['state']}")
     yield why["summary"]
     yield f"NodeClaim {why['nodeclaim']}, NodePool {why['nodepool']}"
-    pods = listed(why["origin"]["pods"])
-    yield from section("Why it was launched", [*_cause(why["origin"]), pods and f"For {pods}"])
+    origin = {**why["origin"], "message": f"It {why['origin']['message']}"}
+    pods = listed(origin["pods"])
+    yield from section("Why it was launched", [*_cause(origin), pods and f"For {pods}"])
     yield from section("Why this type", _choice(why["purchase"], why["choice"]))
     blockers = why["kept"]["blockers"] if why["kept"] else []
     yield from section("Why it stays", (f"{each['message']} [{each['code']}]" for each in blockers))

@@ -1,15 +1,15 @@
 // The drawer that answers "why?" for one node, pod or decision.
 
 import { path } from "./api.js";
-import { byId, h, show } from "./dom.js";
-import { change, count, counted, moment, usd, words } from "./format.js";
+import { byId, h, refocus, show } from "./dom.js";
+import { change, count, counted, moment, sentence, usd, words } from "./format.js";
 import { Panel } from "./panel.js";
 import { Pager, badge, facts, link, links, muted, rows, section, split, table } from "./widgets.js";
 
 const lead = (state, summary) => [badge(state), h("p", { class: "answer" }, summary)];
 const part = (title, content) => content && [h("h3", {}, title), content];
 const decisionLink = (id) => id && link("decision", id);
-const tally = (counts) => Object.entries(counts).map(([rule, n]) => `${count(n)} by ${rule}`).join(", ");
+const tally = (counts) => Object.entries(counts).map(([rule, n]) => `${count(n)} by ${words(rule)}`).join(", ");
 
 function timeline(steps, draw) {
   const step = (each) => h("li", {}, h("p", {}, draw(each)), muted(moment(each.at), ", ", each.by ?? each.writer));
@@ -65,7 +65,7 @@ function node({ why, steps }) {
     facts({ NodeClaim: why.nodeclaim, NodePool: why.nodepool }),
     part(why.state === "gone" ? "Why it was removed" : "Why it is leaving", why.removal && cause(why.removal)),
     section("Why it stays", why.kept?.blockers, (blockers) => rows(blockers, blocker)),
-    part("Why it was launched", cause(why.origin)),
+    part("Why it was launched", cause({ ...why.origin, message: `It ${why.origin.message}.` })),
     part("Why this type", why.purchase && offers(why.purchase, why.choice)),
     section("Timeline", steps, () => timeline(steps, (each) => each.summary)),
   ];
@@ -114,6 +114,7 @@ function decision(made, pager, replay) {
 export function startDetail(api) {
   const [dialog, body] = [byId("detail"), byId("detail-body")];
   let panel;
+  let opener;
   const views = {
     pod: (name) => ({ load: () => api.get(path("why", "pods", ...name.split("/"))), render: pod }),
     node: (name) => ({
@@ -140,13 +141,18 @@ export function startDetail(api) {
   }
 
   document.addEventListener("ask", ({ detail: { kind, name } }) => {
+    if (!dialog.open) opener = { region: document.activeElement.closest("section"), key: document.activeElement.dataset.key };
     forget();
-    show(byId("detail-title"), `${kind[0].toUpperCase()}${kind.slice(1)} ${name}`);
+    show(byId("detail-title"), `${sentence(kind)} ${name}`);
     panel = new Panel(body, views[kind](name));
     dialog.showModal();
     byId("close").focus();
   });
   byId("close").addEventListener("click", () => dialog.close());
-  dialog.addEventListener("close", () => dialog.open || forget());
+  dialog.addEventListener("close", () => {
+    if (dialog.open) return;
+    forget();
+    refocus(opener.region, opener.key); // the button that opened it may have been drawn anew
+  });
   return { nudge: () => panel?.nudge() };
 }

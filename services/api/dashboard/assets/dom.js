@@ -22,5 +22,9 @@ export const svg = (tag, attributes, ...children) =>
 export function show(parent, ...children) {
   const key = parent.contains(document.activeElement) && document.activeElement.dataset.key;
   parent.replaceChildren(...shown(children));
-  if (key) parent.querySelector(`[data-key="${CSS.escape(key)}"]`)?.focus({ preventScroll: true });
+  refocus(parent, key);
+}
+
+export function refocus(parent, key) {
+  if (key) parent?.querySelector(`[data-key="${CSS.escape(key)}"]`)?.focus({ preventScroll: true });
 }

@@ -6,6 +6,7 @@ const UNKNOWN = "–";
 export const count = (n) => n.toLocaleString("en-US");
 export const counted = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 export const percent = (share) => (share == null ? UNKNOWN : `${Math.round(share * 100)}%`);
+export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export const words = (name) => name.replaceAll("_", " ").replace(/(?<=[a-z])[A-Z]/g, (c) => ` ${c.toLowerCase()}`);
 
 export function usd(amount, digits = Math.abs(amount) < 10 ? 3 : 2) {

@@ -4,7 +4,7 @@ import { startAdvice } from "./advice.js";
 import { startCost } from "./cost.js";
 import { byId, h } from "./dom.js";
 import { Figure } from "./figures.js";
-import { change, count, counted, moment, monthly, usd } from "./format.js";
+import { change, count, counted, moment, monthly, sentence, usd } from "./format.js";
 import { startNodes } from "./nodes.js";
 import { Panel } from "./panel.js";
 import { Cursors, Pager, badge, empty, link, links, muted, rows, split } from "./widgets.js";
@@ -12,6 +12,8 @@ import { Cursors, Pager, badge, empty, link, links, muted, rows, split } from ".
 const MOST_PENDING = 5000;
 const MOST_BLOCKED = 1000;
 const DECISIONS_PER_PAGE = 6;
+
+const reasonOf = (pod) => sentence(pod.summary.replace(`Pod ${pod.name} is pending: `, ""));
 
 function startPending(api) {
   const figure = new Figure("Pending pods");
@@ -29,7 +31,7 @@ function startPending(api) {
       const note = refused.length ? `${count(refused.length)} can get no node` : "None is refused";
       figure.set(cut ? `${count(MOST_PENDING)}+` : count(pods.length), cut ? "Only the first are shown" : note, refused.length ? "warn" : "");
       if (!pods.length) return empty("No pod is waiting for a node.");
-      const groups = Map.groupBy(new Set([...refused, ...pods]), (pod) => pod.summary);
+      const groups = Map.groupBy(new Set([...refused, ...pods]), reasonOf);
       return pager.show([...groups], (shown) => rows(shown, group));
     },
   });
@@ -37,13 +39,13 @@ function startPending(api) {
 }
 
 function startBlocked(api) {
-  const figure = new Figure("Blocked savings an hour");
+  const figure = new Figure("Blocked savings");
   const pager = new Pager(4, () => panel.draw());
   const panel = new Panel(byId("blocked"), {
     load: () => api.get("savings/blocked", { limit: MOST_BLOCKED }),
     onError: () => figure.doubt(),
     render({ blocked_usd_per_hour: total, by_blocker: blockers, items, estimate }) {
-      figure.set(usd(total, 2), monthly(total), total ? "warn" : "");
+      figure.set(`${usd(total, 2)}/h`, monthly(total), total ? "warn" : "");
       if (!blockers.length) return empty("Nothing blocks a saving.");
       const blocker = ({ code, subject, nodes, blocked_usd_per_hour: amount }) => {
         const same = (each) => each.code === code && each.subject.kind === subject.kind && each.subject.name === subject.name;

@@ -1,4 +1,4 @@
-"""Measures how the planner and consolidation scale. Exits with 1 if a goal is missed or a pod is refused."""
+"""Measures how the planner, consolidation and the REST API scale. Exits with 1 if a goal is missed or a pod is refused."""
 
 import argparse
 import json
@@ -41,10 +41,14 @@ def run(folder, seed, repeats):
     solves = whole / found["backlog"].solve_seconds
     print(f"\njoiner plan on the backlog as YAML, from start to exit: {whole:.3f} s, or {solves:.1f} solves\n")
 
-    goals = [*goals_of(found), *consolidation_goals(seed, repeats)]
+    met = report([*goals_of(found), *consolidation_goals(seed, repeats)])
+    return met and not any(each.refused for each in found.values())
+
+
+def report(goals):
     for title, value, most in goals:
         print(f"{title:40}{value:8.3f}   at most {most:<5}{'met' if value <= most else 'MISSED'}")
-    return all(value <= most for _, value, most in goals) and not any(each.refused for each in found.values())
+    return all(value <= most for _, value, most in goals)
 
 
 def goals_of(found):
@@ -72,15 +76,23 @@ def consolidation_goals(seed, repeats):
 
 
 def main():
+    from tests.benchmarks.history import SHORT_LOG, history_goals  # not in the processes whose memory is measured
+
     parser = argparse.ArgumentParser(prog="dev.py bench", description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--repeats", type=int, choices=range(1, 101), default=3, metavar="N", help="the best counts")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="write the inputs here, and leave them")
+    parser.add_argument("--only", choices=("planning", "history"), help="run one part")
+    parser.add_argument("--events", type=int, default=1_000_000, metavar="N", help="in the long log of `history`")
     options = parser.parse_args()
+    if options.events <= SHORT_LOG:
+        parser.error(f"--events must be more than {SHORT_LOG}")
     with TemporaryDirectory() as scratch:
         folder = options.keep or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
-        sys.exit(0 if run(folder, options.seed, options.repeats) else 1)
+        planning_met = options.only == "history" or run(folder, options.seed, options.repeats)
+    history_met = options.only == "planning" or report(history_goals(options.events))
+    sys.exit(0 if planning_met and history_met else 1)
 
 
 if __name__ == "__main__":

@@ -1,9 +1,18 @@
 """Empty nodes go, and only those that may."""
 
+import json
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from typer.testing import CliRunner
 
+from services.api.projections import PROJECTIONS
+from services.api.read_models import ReadModels
+from services.api.retention import Retention
+from services.cli.main import app
+from shared.events.database import Database
+from shared.events.fold import Fold
+from shared.events.log import EventLog
 from tests.support.autoscaling import (
     DISRUPTED,
     PODS_PER_NODE,
@@ -14,8 +23,10 @@ from tests.support.autoscaling import (
     notices,
     sql,
 )
+from tests.support.history import TABLES
 from tests.support.kube import condition
 from tests.support.manifests import daemon_set, pod
+from tests.support.stack import in_own_loop
 from tests.support.waiting import consistently, eventually
 
 pytestmark = pytest.mark.xdist_group("emptiness")
@@ -182,3 +193,34 @@ def test_a_node_that_a_pending_pod_counts_on_is_held(stack):
     consistently(lambda: team.untouched(1), duration=2)
     assert not team.removals()
     assert team.planned() == [claim]
+
+
+def test_the_read_models_of_this_run_can_be_rebuilt_before_and_after_pruning(stack):
+    """Last, so that the log holds all that the others did."""
+    team = running(stack, "witness", consolidate_after="Never")
+    assert eventually(lambda: logged(stack, "CostSampled"), timeout=90)
+
+    def rebuilt():
+        stack.api.get("/api/v1/decisions").raise_for_status()  # the live ones catch up
+        result = CliRunner().invoke(app, ["rebuild", "--state-dir", str(stack.state.path)])
+        return result.output.splitlines() == [f"{table}: matched the log" for table in TABLES]
+
+    async def prune():
+        database = Database(stack.postgres.url)
+        await (fold := Fold(EventLog(database))).load()
+        pruned = await Retention(database, fold, ReadModels(database, PROJECTIONS), timedelta(seconds=1)).prune()
+        await database.close()
+        return pruned
+
+    assert rebuilt()
+    assert in_own_loop(prune())
+    assert rebuilt()
+    why = stack.api.get(f"/api/v1/why/nodes/{name_of(team.claims()[0])}").json()
+    assert len(why["origin"]["pods"]) == PODS_PER_NODE
+
+    with stack.api.stream("GET", "/api/v1/events/stream?after=0") as reply:
+        lines = reply.iter_lines()
+        assert "event: gap" in lines
+        stack.stop("api")
+    assert json.loads(stack.log("api").splitlines()[-1])["message"] == "stopped", "a follower held up the stop"
+    stack.revive("api")

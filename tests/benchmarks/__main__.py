@@ -1,4 +1,4 @@
-"""Measures how the planner, consolidation and the REST API scale. Exits with 1 if a goal is missed or a pod is refused."""
+"""Measures how planning, consolidation and REST scale. Exits with 1 if a goal is missed or a pod is refused."""
 
 import argparse
 import json

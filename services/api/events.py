@@ -11,7 +11,7 @@ from fastapi.sse import EventSourceResponse, ServerSentEvent
 from pydantic import BaseModel, ConfigDict, Field
 
 from services.api.history_schemas import Event
-from services.api.queries import Moment, Name, Paging
+from services.api.queries import Moment, Name, PagingByPosition
 from services.api.schemas import Page, Problem
 from services.api.sources import GivenSources
 from services.api.tail import describe_event
@@ -25,8 +25,7 @@ GRACE_SECONDS = 30  # after which one that has stopped reading is cut off
 router = APIRouter()
 
 
-class EventQuery(Paging):
-    cursor: str | None = Field(None, pattern=r"^[0-9]{1,18}$", description="`next_cursor` of the page before.")
+class EventQuery(PagingByPosition):
     type: Name | None = Field(None, description="Such as `ClaimLaunched`.")
     stream: str | None = Field(None, max_length=1000, pattern=r"^[!-~]+$", description="Such as `claim/NAME`.")
     since: Moment | None = None

@@ -67,10 +67,11 @@ class Retention:
         return pruned
 
     async def _still_needed(self, before: int) -> set[str]:
-        """The decisions that made live nodes, and the cost sample that held when the kept time began."""
+        """The decisions behind live nodes and waiting pods, and the cost sample that held when the kept time began."""
         await self._fold.catch_up()
-        makers = {ev.DecisionEvent(each.decision).stream for each in self._fold.state.claims.values()}
+        state = self._fold.state
+        decisions = {each.decision for each in state.claims.values()} | {each.decision for each in state.notes.values()}
         sample = await self._fold.log.find(
             type_name=ev.CostSampled.__name__, before=before + 1, newest_first=True, limit=1
         )
-        return makers | {each.stream for each in sample}
+        return {ev.DecisionEvent(each).stream for each in decisions} | {each.stream for each in sample}

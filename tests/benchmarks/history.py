@@ -1,7 +1,6 @@
 """Times each list and "why" call on a short log and on a long one, and checks its answer."""
 
 import asyncio
-import statistics
 import time
 from contextlib import AsyncExitStack
 from datetime import timedelta
@@ -124,11 +123,11 @@ async def _seconds(client, title, path, query, read, expected):
 async def _measure(postgres, long_log):
     async with AsyncExitStack() as cleanup:
         logs = [await _serve(postgres, events, cleanup) for events in (SHORT_LOG, long_log)]
-        medians = {}
+        best = {}
         for title in logs[0][1]:  # in turns, so that a busy machine slows both alike
             rounds = [[await _seconds(client, title, *calls[title]) for client, calls in logs] for _ in range(_ROUNDS)]
-            medians[title] = [statistics.median(times) for times in zip(*rounds, strict=True)]
-        return medians
+            best[title] = [min(times) for times in zip(*rounds, strict=True)]
+        return best
 
 
 def history_goals(long_log):
@@ -136,9 +135,9 @@ def history_goals(long_log):
         postgres = Postgres(*parts)
         postgres.launch()
         postgres.wait_until_ready()
-        medians = asyncio.run(_measure(postgres, long_log))
-    print(f"{'CALL, median ms with so many events':40}{SHORT_LOG:10,}{long_log:12,}")
-    for title, (short, long) in medians.items():
+        best = asyncio.run(_measure(postgres, long_log))
+    print(f"{'CALL, best ms with so many events':40}{SHORT_LOG:10,}{long_log:12,}")
+    for title, (short, long) in best.items():
         print(f"{title:40}{short * 1000:10.1f}{long * 1000:12.1f}")
     print()
-    return [(f"{title}, long / short", long / short, 2) for title, (short, long) in medians.items()]
+    return [(f"{title}, long / short", long / short, 2) for title, (short, long) in best.items()]

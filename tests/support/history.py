@@ -26,7 +26,7 @@ def priced_machine(name, instance_type="small", nodepool="default"):
     claim, node = spine.machine(name, nodepool)
     labels = claim.labels | {names.INSTANCE_TYPE: instance_type, names.ZONE: "a", names.CAPACITY_TYPE: "on-demand"}
     replace = msgspec.structs.replace
-    status = replace(node.status, allocatable={"cpu": "4", "memory": "32Gi"})
+    status = replace(node.status, allocatable={"cpu": "4", "memory": "32Gi", "pods": "110"})
     return replace(claim, metadata=replace(claim.metadata, labels=labels)), replace(node, status=status)
 
 

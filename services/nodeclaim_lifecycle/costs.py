@@ -58,6 +58,8 @@ class CostRecorder:
                 return context.seconds_until(due)
             await context.gate.record(ev.CostSampled(f"{context.now():%Y%m%dT%H%M%S.%fZ}", costs))
             self._not_before = context.now() + self._interval
+        elif not costs.total.nodes:  # a look at no nodes is cheap, and the first one should show soon
+            self._not_before = context.now() + timedelta(seconds=1)
         return _PRICE_CHECK_SECONDS
 
 

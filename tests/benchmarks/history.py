@@ -1,9 +1,11 @@
 """Times each list and "why" call on a short log and on a long one, and checks its answer."""
 
 import asyncio
+import math
 import time
 from contextlib import AsyncExitStack
 from datetime import timedelta
+from itertools import product
 
 import sqlalchemy as sa
 
@@ -24,7 +26,7 @@ from tests.support.spine import NOW, Leader, fresh_view, pool
 
 SHORT_LOG = 10_000
 _LIVE = [f"live{number:02}" for number in range(20)]
-_ROUNDS = 15
+_ROUNDS = 30
 
 
 def _items(key):
@@ -123,10 +125,10 @@ async def _seconds(client, title, path, query, read, expected):
 async def _measure(postgres, long_log):
     async with AsyncExitStack() as cleanup:
         logs = [await _serve(postgres, events, cleanup) for events in (SHORT_LOG, long_log)]
-        best = {}
-        for title in logs[0][1]:  # in turns, so that a busy machine slows both alike
-            rounds = [[await _seconds(client, title, *calls[title]) for client, calls in logs] for _ in range(_ROUNDS)]
-            best[title] = [min(times) for times in zip(*rounds, strict=True)]
+        best = {title: [math.inf] * len(logs) for title in logs[0][1]}
+        # In turns, and spread over the whole run, so that a busy spell slows neither log alone.
+        for _, title, (index, (client, calls)) in product(range(_ROUNDS), best, enumerate(logs)):
+            best[title][index] = min(best[title][index], await _seconds(client, title, *calls[title]))
         return best
 
 

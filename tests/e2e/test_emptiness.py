@@ -198,7 +198,7 @@ def test_a_node_that_a_pending_pod_counts_on_is_held(stack):
 def test_the_read_models_of_this_run_can_be_rebuilt_before_and_after_pruning(stack):
     """Last, so that the log holds all that the others did."""
     team = running(stack, "witness", consolidate_after="Never")
-    assert eventually(lambda: logged(stack, "CostSampled"), timeout=90)
+    assert eventually(lambda: logged(stack, "CostSampled"))
 
     def rebuilt():
         stack.api.get("/api/v1/decisions").raise_for_status()  # the live ones catch up

@@ -64,7 +64,7 @@ class Moves:
         self._snapshots = Snapshots(context.view, context.state, settings, count_removals=True)
         self._rest_until = context.now()
         self._leaving: set[str] = set()  # for savings
-        self._tried_alone, self._stuck = Rota(context.view), Rota(context.view)
+        self._tried_alone, self._stuck = Rota(context.view, forgets=True), Rota(context.view)
         self.keeping = Keeping(context, take_survey, activity, market)
 
     async def run(self) -> None:

@@ -42,15 +42,19 @@ class Turns:
 class Rota:
     """When each node was last tried in vain. A search tries only so many, so the others come first next time."""
 
-    def __init__(self, view: ClusterView) -> None:
+    def __init__(self, view: ClusterView, forgets: bool = False) -> None:
+        """If it `forgets`, all are due again once any node has gone, since that one's pods have changed the rest."""
+        self._forgets = forgets
         self._tried_at: dict[str, datetime] = {}
+        self._still_true: set[str] = set()
         view.on_change(Node, self._on_node)
 
     def note(self, nodes: Iterable[str], now: datetime) -> None:
-        self._tried_at |= dict.fromkeys(nodes, now)
+        self._tried_at |= (tried := dict.fromkeys(nodes, now))
+        self._still_true.update(tried)
 
     def tried_lately(self, node: str, now: datetime) -> bool:
-        return node in self._tried_at and now < self._tried_at[node] + _TRY_AGAIN_AFTER
+        return node in self._still_true and now < self._tried_at[node] + _TRY_AGAIN_AFTER
 
     def place_of(self, node: str) -> float:
         """A sort key."""
@@ -59,3 +63,6 @@ class Rota:
     def _on_node(self, old: Node | None, new: Node | None) -> None:
         if old and not new:
             self._tried_at.pop(old.name, None)
+            self._still_true.discard(old.name)
+            if self._forgets:
+                self._still_true.clear()

@@ -5,7 +5,10 @@ from datetime import timedelta
 
 import pytest
 
-from services.disruption.turns import Turns
+from services.disruption.turns import Rota, Turns
+from shared.model.cluster import Node
+from tests.support.fleets import Fleet
+from tests.support.problems import machine
 from tests.support.spine import NOW
 
 REASONS = ["Empty", "Drifted", "Expired", "Underutilized"]
@@ -34,3 +37,14 @@ def test_a_reason_that_may_never_go_holds_up_no_other():
     turns = Turns()
     turns.share("pool", "Drifted", 0, NOW, may_wait=False)
     assert turns.share("pool", "Empty", 1, NOW) == 1
+
+
+def test_every_node_is_due_again_once_one_has_gone():
+    fleet = Fleet([machine("small", 2, 8, 0.1)])
+    first, second, gone = (fleet.add_node("small") for _ in range(3))
+    rota = Rota(fleet.view, forgets=True)
+    rota.note([first], fleet.now())
+    assert rota.tried_lately(first, fleet.now())
+    fleet.view.apply(Node, gone, None)
+    assert not rota.tried_lately(first, fleet.now())
+    assert rota.place_of(second) < rota.place_of(first)

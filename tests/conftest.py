@@ -37,6 +37,7 @@ from services.cli.stack.supervisor import Supervisor
 
 pytest.register_assert_rewrite("tests.support")
 
+from tests.support import aws  # noqa: E402
 from tests.support.kube import Kube  # noqa: E402
 from tests.support.stack import Stack, in_own_loop  # noqa: E402
 
@@ -139,3 +140,16 @@ def start_stack(request):
             return stack
 
         yield start
+
+
+@pytest.fixture(scope="session")
+def moto():
+    with aws.moto_server() as url:
+        yield url
+
+
+@pytest.fixture
+def account(moto):
+    """See tests/support/aws.py."""
+    with closing(aws.Account(moto)) as seeded:
+        yield seeded

@@ -1,0 +1,1 @@
+"""The AWS provider. Imported only when CLOUD_PROVIDER is aws."""

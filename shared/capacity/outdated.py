@@ -1,5 +1,6 @@
 """Why a node has to be replaced, whatever that costs: it has drifted, or it will expire. Pure."""
 
+import re
 from collections import defaultdict
 from datetime import datetime, timedelta
 
@@ -15,6 +16,7 @@ from shared.model.view import ClusterView
 from shared.planning.rules import matchable_labels, unaliased
 
 _CATALOG_GRACE = timedelta(hours=1)  # a type may be launched before the catalog lists it
+_PROVIDER_DRIFT = re.compile(r"([A-Za-z]{1,100})(?:: (.{0,4096}))?", re.DOTALL)
 _EXPIRY_LEAD_SHARE, _LONGEST_EXPIRY_LEAD = 0.1, timedelta(hours=24)
 
 
@@ -39,6 +41,8 @@ class DriftCheck:
         for requirement in map(unaliased, pool.spec.template.spec.requirements):
             if not requirement.allows(labels.get(requirement.key)):
                 return _drifted("RequirementsDrifted", f"it no longer meets the NodePool's {requirement.key}")
+        if found := _PROVIDER_DRIFT.fullmatch(claim.annotations.get(names.PROVIDER_DRIFT, "")):
+            return _drifted(found[1], found[2] or "")
         if self._left_the_catalog(claim):
             return _drifted("InstanceTypeNotFound", "the cloud no longer lists its offering")
         if member.node and (daemon := self._crowded_out(member.node)):

@@ -1,6 +1,8 @@
 """What a cloud sells."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+
+from msgspec.structs import replace
 
 from shared.model import names
 from shared.model.meta import Labels, Value
@@ -28,10 +30,66 @@ class InstanceType(Value, frozen=True):
         return self.labels | (offering.labels or {}) | where
 
 
+class Sizing(Value, frozen=True):
+    """Amounts that replace the types' own: for each resource in which any type differs, one amount for each type."""
+
+    capacity: dict[str, tuple[int, ...]] = {}
+    allocatable: dict[str, tuple[int, ...]] = {}
+
+    @classmethod
+    def of(cls, types: Sequence[InstanceType], sizes: Sequence[tuple[Resources, Resources]]) -> "Sizing":
+        """From each type's capacity and allocatable."""
+        return cls(
+            _differing([each.capacity for each in types], [capacity for capacity, _ in sizes]),
+            _differing([each.allocatable for each in types], [allocatable for _, allocatable in sizes]),
+        )
+
+    def applied(self, instance_type: InstanceType, index: int) -> InstanceType:
+        """`index` is the type's place in the catalog."""
+        return replace(
+            instance_type,
+            capacity=instance_type.capacity | {name: each[index] for name, each in self.capacity.items()},
+            allocatable=instance_type.allocatable | {name: each[index] for name, each in self.allocatable.items()},
+        )
+
+
+def _differing(listed: Sequence[Resources], actual: Sequence[Resources]) -> dict[str, tuple[int, ...]]:
+    changed = {name for old, new in zip(listed, actual, strict=True) for name, _ in old.items() ^ new.items()}
+    return {name: tuple(each.get(name, 0) for each in actual) for name in sorted(changed)}
+
+
+class ClassTerms(Value, frozen=True):
+    """The part of the catalog that one node class can launch."""
+
+    zones: tuple[str, ...]
+    unserved: tuple[int, ...] = ()  # places in `Catalog.types`
+    reservations: tuple[str, ...] = ()
+    sizing: int = 0  # a place in `Catalog.sizings`, which alike classes share
+
+    def allows(self, offering: Offering) -> bool:
+        return offering.zone in self.zones and (not offering.reservation or offering.reservation in self.reservations)
+
+
 class Catalog(Value, frozen=True, weakref=True):
     """Changes seldom. What is sold out just now is kept apart, as `OfferingKey`s."""
 
     types: tuple[InstanceType, ...]
+    classes: dict[str, ClassTerms] | None = None  # by name. None: every class can launch everything, as it is listed
+    sizings: tuple[Sizing, ...] = ()
+    cloud_labels: tuple[str, ...] = ()  # keys that a pool cannot give a value, even if no offering has them
+
+    def types_for(self, node_class: str) -> Sequence[InstanceType]:
+        """With that class's sizes, and only the offerings that it can launch."""
+        if self.classes is None:
+            return self.types
+        if (terms := self.classes.get(node_class)) is None:
+            return ()
+        sizing, unserved = self.sizings[terms.sizing], set(terms.unserved)
+        return [
+            replace(sizing.applied(each, index), offerings=offerings)
+            for index, each in enumerate(self.types)
+            if index not in unserved and (offerings := tuple(filter(terms.allows, each.offerings)))
+        ]
 
 
 OfferingKey = tuple[str, str, str]  # instance type, zone, capacity type

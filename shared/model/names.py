@@ -37,6 +37,7 @@ REQUESTED_DRA_DRIVERS = "karpenter.sh/requested-dra-drivers"
 DECISION = "joiner.sh/decision"  # on a NodeClaim: the decision that made it
 OPENS_WITH = "joiner.sh/opens-with"  # on a new Node that we keep cordoned until the others of that decision are up
 DRAIN_STARTED = "joiner.sh/drain-started"  # on a deleted NodeClaim
+PROVIDER_DRIFT = "joiner.sh/provider-drift"  # on a NodeClaim, kept by cloud-gateway: `Reason: message`
 POOL_BUDGETS = "joiner.sh/pool-budgets"  # on a NodeClaim, in case its pool is deleted
 SURGED_HASH = "joiner.sh/surged-hash"  # on a pod: the pod-template-hash that it had
 SURGE_DEADLINE = "joiner.sh/surge-deadline"  # and when it gets it back

@@ -117,7 +117,8 @@ def control_plane():
         plane = ControlPlane(supervisor, state, paths)
         plane.launch_api_server()
         plane.launch_controllers()
-        install_crds(supervisor, os.environ | {"KUBECONFIG": str(plane.kubeconfig)})
+        for provider in ("simulated", "aws"):
+            install_crds(supervisor, os.environ | {"KUBECONFIG": str(plane.kubeconfig), "CLOUD_PROVIDER": provider})
         plane.wait_until_ready()
         yield plane
 

@@ -110,6 +110,30 @@ spec:
                                 message: keys under karpenter.sh are restricted, except karpenter.sh/capacity-type
                               - rule: self != 'kubernetes.io/hostname'
                                 message: 'kubernetes.io/hostname is restricted: it is set on each node automatically'
+                              - rule: self in ['karpenter.k8s.aws/instance-category', 'karpenter.k8s.aws/instance-family',
+                                  'karpenter.k8s.aws/instance-generation', 'karpenter.k8s.aws/instance-size', 'karpenter.k8s.aws/instance-cpu',
+                                  'karpenter.k8s.aws/instance-cpu-manufacturer', 'karpenter.k8s.aws/instance-cpu-sustained-clock-speed-mhz',
+                                  'karpenter.k8s.aws/instance-memory', 'karpenter.k8s.aws/instance-hypervisor', 'karpenter.k8s.aws/instance-encryption-in-transit-supported',
+                                  'karpenter.k8s.aws/instance-capability-flex', 'karpenter.k8s.aws/instance-tenancy', 'karpenter.k8s.aws/instance-local-nvme',
+                                  'karpenter.k8s.aws/instance-ebs-bandwidth', 'karpenter.k8s.aws/instance-network-bandwidth',
+                                  'karpenter.k8s.aws/nitro-sandbox', 'karpenter.k8s.aws/instance-gpu-name', 'karpenter.k8s.aws/instance-gpu-manufacturer',
+                                  'karpenter.k8s.aws/instance-gpu-count', 'karpenter.k8s.aws/instance-gpu-memory', 'karpenter.k8s.aws/instance-accelerator-name',
+                                  'karpenter.k8s.aws/instance-accelerator-manufacturer', 'karpenter.k8s.aws/instance-accelerator-count',
+                                  'karpenter.k8s.aws/capacity-reservation-id', 'karpenter.k8s.aws/capacity-reservation-type',
+                                  'karpenter.k8s.aws/capacity-reservation-interruptible', 'karpenter.k8s.aws/placement-group-id',
+                                  'karpenter.k8s.aws/placement-group-partition', 'karpenter.k8s.aws/ec2nodeclass'] || !self.find('^[^/]+').endsWith('karpenter.k8s.aws')
+                                message: keys under karpenter.k8s.aws are restricted, except karpenter.k8s.aws/instance-category,
+                                  karpenter.k8s.aws/instance-family, karpenter.k8s.aws/instance-generation, karpenter.k8s.aws/instance-size,
+                                  karpenter.k8s.aws/instance-cpu, karpenter.k8s.aws/instance-cpu-manufacturer, karpenter.k8s.aws/instance-cpu-sustained-clock-speed-mhz,
+                                  karpenter.k8s.aws/instance-memory, karpenter.k8s.aws/instance-hypervisor, karpenter.k8s.aws/instance-encryption-in-transit-supported,
+                                  karpenter.k8s.aws/instance-capability-flex, karpenter.k8s.aws/instance-tenancy, karpenter.k8s.aws/instance-local-nvme,
+                                  karpenter.k8s.aws/instance-ebs-bandwidth, karpenter.k8s.aws/instance-network-bandwidth,
+                                  karpenter.k8s.aws/nitro-sandbox, karpenter.k8s.aws/instance-gpu-name, karpenter.k8s.aws/instance-gpu-manufacturer,
+                                  karpenter.k8s.aws/instance-gpu-count, karpenter.k8s.aws/instance-gpu-memory, karpenter.k8s.aws/instance-accelerator-name,
+                                  karpenter.k8s.aws/instance-accelerator-manufacturer, karpenter.k8s.aws/instance-accelerator-count,
+                                  karpenter.k8s.aws/capacity-reservation-id, karpenter.k8s.aws/capacity-reservation-type,
+                                  karpenter.k8s.aws/capacity-reservation-interruptible, karpenter.k8s.aws/placement-group-id,
+                                  karpenter.k8s.aws/placement-group-partition, karpenter.k8s.aws/ec2nodeclass
                               - rule: self in ['karpenter.kwok.sh/instance-cpu', 'karpenter.kwok.sh/instance-family', 'karpenter.kwok.sh/instance-memory',
                                   'karpenter.kwok.sh/instance-size', 'karpenter.kwok.sh/kwoknodeclass'] || !self.find('^[^/]+').endsWith('karpenter.kwok.sh')
                                 message: keys under karpenter.kwok.sh are restricted, except karpenter.kwok.sh/instance-cpu,
@@ -241,6 +265,28 @@ spec:
                           message: keys under karpenter.sh are restricted, except karpenter.sh/capacity-type
                         - rule: self.all(key, key != 'kubernetes.io/hostname')
                           message: 'kubernetes.io/hostname is restricted: it is set on each node automatically'
+                        - rule: self.all(key, key in ['karpenter.k8s.aws/instance-category', 'karpenter.k8s.aws/instance-family',
+                            'karpenter.k8s.aws/instance-generation', 'karpenter.k8s.aws/instance-size', 'karpenter.k8s.aws/instance-cpu',
+                            'karpenter.k8s.aws/instance-cpu-manufacturer', 'karpenter.k8s.aws/instance-cpu-sustained-clock-speed-mhz',
+                            'karpenter.k8s.aws/instance-memory', 'karpenter.k8s.aws/instance-hypervisor', 'karpenter.k8s.aws/instance-encryption-in-transit-supported',
+                            'karpenter.k8s.aws/instance-capability-flex', 'karpenter.k8s.aws/instance-tenancy', 'karpenter.k8s.aws/instance-local-nvme',
+                            'karpenter.k8s.aws/instance-ebs-bandwidth', 'karpenter.k8s.aws/instance-network-bandwidth', 'karpenter.k8s.aws/nitro-sandbox',
+                            'karpenter.k8s.aws/instance-gpu-name', 'karpenter.k8s.aws/instance-gpu-manufacturer', 'karpenter.k8s.aws/instance-gpu-count',
+                            'karpenter.k8s.aws/instance-gpu-memory', 'karpenter.k8s.aws/instance-accelerator-name', 'karpenter.k8s.aws/instance-accelerator-manufacturer',
+                            'karpenter.k8s.aws/instance-accelerator-count', 'karpenter.k8s.aws/capacity-reservation-id', 'karpenter.k8s.aws/capacity-reservation-type',
+                            'karpenter.k8s.aws/capacity-reservation-interruptible', 'karpenter.k8s.aws/placement-group-id',
+                            'karpenter.k8s.aws/placement-group-partition', 'karpenter.k8s.aws/ec2nodeclass'] || !key.find('^[^/]+').endsWith('karpenter.k8s.aws'))
+                          message: keys under karpenter.k8s.aws are restricted, except karpenter.k8s.aws/instance-category,
+                            karpenter.k8s.aws/instance-family, karpenter.k8s.aws/instance-generation, karpenter.k8s.aws/instance-size,
+                            karpenter.k8s.aws/instance-cpu, karpenter.k8s.aws/instance-cpu-manufacturer, karpenter.k8s.aws/instance-cpu-sustained-clock-speed-mhz,
+                            karpenter.k8s.aws/instance-memory, karpenter.k8s.aws/instance-hypervisor, karpenter.k8s.aws/instance-encryption-in-transit-supported,
+                            karpenter.k8s.aws/instance-capability-flex, karpenter.k8s.aws/instance-tenancy, karpenter.k8s.aws/instance-local-nvme,
+                            karpenter.k8s.aws/instance-ebs-bandwidth, karpenter.k8s.aws/instance-network-bandwidth, karpenter.k8s.aws/nitro-sandbox,
+                            karpenter.k8s.aws/instance-gpu-name, karpenter.k8s.aws/instance-gpu-manufacturer, karpenter.k8s.aws/instance-gpu-count,
+                            karpenter.k8s.aws/instance-gpu-memory, karpenter.k8s.aws/instance-accelerator-name, karpenter.k8s.aws/instance-accelerator-manufacturer,
+                            karpenter.k8s.aws/instance-accelerator-count, karpenter.k8s.aws/capacity-reservation-id, karpenter.k8s.aws/capacity-reservation-type,
+                            karpenter.k8s.aws/capacity-reservation-interruptible, karpenter.k8s.aws/placement-group-id, karpenter.k8s.aws/placement-group-partition,
+                            karpenter.k8s.aws/ec2nodeclass
                       annotations:
                         description: Annotations of any kind.
                         type: object

@@ -66,8 +66,8 @@ class Edit:
         annotations = {**(live.annotations if live else {}), **pool.annotations, **hash_annotations(pool)}
         users = (each for each in self._view.all(NodePool) if each.node_class_ref == ref)
         verdict = next(filter(None, (each.status.condition(conditions.NODE_CLASS_READY) for each in users)), None)
-        if not ref.ours:
-            self.notes.append(f"NodePool {pool.name} is left out: Joiner has no provider for {ref.kind}.")
+        if not self._view.owns(ref):
+            self.notes.append(f"NodePool {pool.name} is left out: this Joiner's provider has no {ref.kind}.")
         elif not verdict:
             self.notes.append(f"NodePool {pool.name}: {ref.kind} {ref.name} is taken to be Ready.")
         inputs = [verdict] if verdict else []

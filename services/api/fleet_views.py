@@ -127,7 +127,7 @@ async def list_nodepools(query: Annotated[PoolQuery, Query()], sources: GivenSou
     matching = (
         pool
         for pool in sources.feed.view.all(NodePool)
-        if pool.node_class_ref.ours and query.ready in (None, pool.status.is_true(conditions.READY))
+        if sources.feed.view.owns(pool.node_class_ref) and query.ready in (None, pool.status.is_true(conditions.READY))
     )
 
     def describe(pool: NodePool) -> schemas.NodePool:

@@ -43,7 +43,9 @@ async def start(process: Process[GatewaySettings]) -> None:
         raise StartupError(f"cannot open {settings.simulator_state_path}: {error}") from error
 
     provider = SimulatedCloud(catalog, store, context.kube, context.view, context.now)
-    server = CloudServer(provider, Fence(process.database), lease.confirm, observe=settings.observe)
+    server = CloudServer(
+        provider, Fence(process.database), lease.confirm, observe=settings.observe, serves=settings.cloud_provider
+    )
     process.spawn(server.serve(process.bus))
     if settings.observe:  # even reading interruptions could take them from the autoscaler in charge
         return

@@ -16,6 +16,7 @@ from shared.events.admission import Input
 from shared.events.log import DeposedError
 from shared.model.catalog import Catalog
 from shared.model.karpenter import NodeClaim
+from shared.model.providers import CloudProvider
 from shared.runtime.bus import BUS_ERRORS, Bus
 from shared.runtime.cloud import OBSERVING, CloudError, HookResult, InstanceRef, Market, Reply, Request, pack, unpack
 
@@ -31,9 +32,15 @@ _ERRORS = Counter("karpenter_cloudprovider_errors_total", "Calls to the cloud th
 
 class CloudServer:
     def __init__(
-        self, provider: Provider, fence: Fence, confirm_lease: Callable[[], Awaitable[None]], *, observe: bool = False
+        self,
+        provider: Provider,
+        fence: Fence,
+        confirm_lease: Callable[[], Awaitable[None]],
+        *,
+        observe: bool = False,
+        serves: CloudProvider = "simulated",
     ) -> None:
-        self._observe = observe
+        self._observe, self._serves = observe, serves
         self._provider, self._fence, self._confirm_lease = provider, fence, confirm_lease
         self._digested: tuple[Catalog, str] | None = None
         self._slots = asyncio.Semaphore(_CONCURRENT_CALLS)
@@ -70,6 +77,8 @@ class CloudServer:
             await message.respond(pack(reply))
 
     async def _call(self, operation: str, request: Request) -> object:
+        if request.provider != self._serves:  # our answer would be about another cloud
+            raise CloudError("unavailable", f"cloud-gateway's CLOUD_PROVIDER is {self._serves}, not {request.provider}")
         if self._observe and operation not in _READS:
             raise CloudError("failed", OBSERVING)
         provider, decode = self._provider, msgspec.json.decode

@@ -4,7 +4,7 @@ from collections.abc import Set
 
 from shared.model import conditions
 from shared.model.cluster import Node
-from shared.model.karpenter import NODE_CLASS_LABEL, NodeClaim
+from shared.model.karpenter import NodeClaim
 from shared.model.taints import DISRUPTED, LEAVING
 from shared.runtime.context import Context
 from shared.runtime.cordon import cordon_patch
@@ -51,7 +51,7 @@ class StrayMarks:
 
     async def _clear(self, node_name: str) -> float | None:
         context, node = self._context, self._context.view.get(Node, node_name)
-        if not node or node.deleting or NODE_CLASS_LABEL not in node.labels:
+        if not node or node.deleting or context.view.class_label not in node.labels:
             return None
         if not context.feed.is_fresh():
             return 1
@@ -81,5 +81,6 @@ class LeavingMarks:
 
     async def _sync(self, name: str) -> None:
         add, remove = ([LEAVING], []) if name in self._wanted else ([], [LEAVING])
-        if (node := self._context.view.get(Node, name)) and not node.deleting:
+        view = self._context.view
+        if (node := view.get(Node, name)) and not node.deleting and view.class_label in node.labels:
             await self._context.effects.edit(node, lambda live: taints_patch(live, add, remove))

@@ -60,7 +60,7 @@ class Claims:
         if claim is None:
             self._pauses.forget(name)
             return await chronicle.close_history(context, name)
-        if not claim.node_class_ref.ours:
+        if not context.view.owns(claim.node_class_ref):
             return None
         if context.fold.log.reachable and not await chronicle.open_history(context, claim):
             logger.warning("deleting a NodeClaim that a deposed provisioner created late", claim=name)

@@ -15,6 +15,7 @@ from shared.model import conditions
 from shared.model.cluster import Node
 from shared.model.karpenter import NodeClaim, NodeClaimStatus
 from shared.model.meta import KubeObject
+from shared.model.view import ClusterView
 from shared.runtime.cloud import InstanceRef, InstanceSummary
 from shared.runtime.context import Context
 from shared.runtime.work_queue import WorkQueue, periodic
@@ -53,7 +54,7 @@ class GarbageCollector:
         context = self._context
         if not context.feed.is_fresh():
             return 1
-        claims = [claim for claim in context.view.all(NodeClaim) if _expects_instance(claim)]
+        claims = [claim for claim in context.view.all(NodeClaim) if _expects_instance(claim, context.view)]
         instances = [each for each in await context.cloud.instances() if not each.terminating]
         alive = {each.provider_id for each in instances}
         for claim in claims:
@@ -68,7 +69,7 @@ class GarbageCollector:
     async def _collect_claim(self, name: str) -> None:
         context = self._context
         claim = await context.kube.get(NodeClaim, name)
-        if not claim or not _expects_instance(claim) or await context.cloud.exists(claim.provider_id):
+        if not claim or not _expects_instance(claim, context.view) or await context.cloud.exists(claim.provider_id):
             return
         node = await context.kube.get(Node, claim.status.node_name) if claim.status.node_name else None
         if not (node and node.ready):  # a kubelet that answers outranks a cloud that has lost track
@@ -95,6 +96,6 @@ class GarbageCollector:
             await context.effects.delete(node)
 
 
-def _expects_instance(claim: NodeClaim) -> bool:
+def _expects_instance(claim: NodeClaim, view: ClusterView) -> bool:
     """One that never registered is left to its timeout."""
-    return claim.node_class_ref.ours and claim.status.is_true(conditions.REGISTERED) and not claim.deleting
+    return view.owns(claim.node_class_ref) and claim.status.is_true(conditions.REGISTERED) and not claim.deleting

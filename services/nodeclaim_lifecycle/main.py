@@ -8,13 +8,13 @@ from services.nodeclaim_lifecycle.pools import Pools
 from services.nodeclaim_lifecycle.settings import LifecycleSettings
 from services.nodeclaim_lifecycle.standing import Standings
 from shared.model.cluster import DaemonSet, Node
-from shared.model.karpenter import KWOKNodeClass, NodeClaim, NodePool
+from shared.model.karpenter import NodeClaim, NodePool
 from shared.model.pods import PodRecord
 from shared.runtime.service import Process, run_service
 
 
 async def start(process: Process[LifecycleSettings]) -> None:
-    context, _ = await process.lead_with_view([NodePool, KWOKNodeClass, NodeClaim, Node, DaemonSet, PodRecord])
+    context, _ = await process.lead_with_view([NodePool, NodeClaim, Node, DaemonSet, PodRecord])
     process.spawn(CostRecorder(context, process.settings.cost_sample_interval).run())
     if process.settings.observe:
         return

@@ -80,7 +80,7 @@ class Opener:
         await self._queue.run()
 
     def _on_node(self, node: Node) -> None:
-        if group := node.annotations.get(names.OPENS_WITH):
+        if (group := node.annotations.get(names.OPENS_WITH)) and self._context.view.class_label in node.labels:
             self._queue.add(group, after=_GATHERING_SECONDS)
 
     def _on_pod(self, _old: PodRecord | None, pod: PodRecord | None) -> None:

@@ -8,10 +8,11 @@ from shared.events import types as ev
 from shared.events.fleet import Machine, by_pool, fleet, usage
 from shared.model import conditions, names
 from shared.model.cluster import Node
-from shared.model.karpenter import KWOKNodeClass, NodeClaim, NodePool
+from shared.model.karpenter import NodeClaim, NodePool
 from shared.model.meta import Condition, Json
 from shared.model.pool_hash import hash_annotations
 from shared.model.pool_validation import validation_errors
+from shared.model.providers import NodeClass
 from shared.model.quantities import format_resources, parse_resources
 from shared.runtime.context import Context
 from shared.runtime.patches import metadata_patch
@@ -31,7 +32,7 @@ class Pools:
     async def run(self) -> None:
         view = self._context.view
         view.observe(NodePool, lambda pool: self._queue.add(pool.name))
-        view.observe(KWOKNodeClass, self._on_class)
+        view.observe(view.class_kind, self._on_class)
         view.observe(NodeClaim, self._on_member)
         view.observe(Node, self._on_member)
         self._context.fold.on_event(self._on_event)
@@ -43,7 +44,7 @@ class Pools:
                 health.note(failure)
                 self._queue.add(owner.name, after=_COUNTER_DELAY_SECONDS)
 
-    def _on_class(self, node_class: KWOKNodeClass) -> None:
+    def _on_class(self, node_class: NodeClass) -> None:
         for pool in self._context.view.all(NodePool):
             if pool.node_class_ref.name == node_class.name:
                 self._queue.add(pool.name)
@@ -62,7 +63,7 @@ class Pools:
         present = {each.uid for each in context.view.all(NodePool)}
         self._health = {uid: health for uid, health in self._health.items() if uid in present}
         pool = context.view.get(NodePool, name)
-        if pool is None or not pool.node_class_ref.ours:
+        if pool is None or not context.view.owns(pool.node_class_ref):
             return
         members = by_pool(fleet(context.view, context.state))[name]
         pool = await context.effects.edit_status(pool, partial(self._status, members=members))
@@ -70,7 +71,7 @@ class Pools:
             await self._keep_hash(pool, members)
 
     def _status(self, pool: NodePool, members: Iterable[Machine]) -> Json:
-        node_class = self._context.view.get(KWOKNodeClass, pool.node_class_ref.name)
+        node_class = self._context.view.node_class(pool.node_class_ref.name)
         health = self._health.setdefault(pool.uid, RegistrationHealth(pool))
         fields: Json = {}
         if node_class:
@@ -114,7 +115,7 @@ def _validation(pool: NodePool) -> Condition:
     return conditions.true(conditions.VALIDATION_SUCCEEDED)
 
 
-def _class_readiness(pool: NodePool, node_class: KWOKNodeClass | None) -> Condition:
+def _class_readiness(pool: NodePool, node_class: NodeClass | None) -> Condition:
     not_ready = partial(conditions.false, conditions.NODE_CLASS_READY)
     described = f"{pool.node_class_ref.kind} {pool.node_class_ref.name}"
     if node_class is None:
@@ -126,4 +127,6 @@ def _class_readiness(pool: NodePool, node_class: KWOKNodeClass | None) -> Condit
         return not_ready("NodeClassReadinessUnknown", f"{described} does not say whether it is Ready")
     if ready.status == "False":
         return not_ready(ready.reason, ready.message)
+    if 0 < ready.observed_generation < node_class.metadata.generation:
+        return not_ready("NodeClassReadinessUnknown", f"the latest change to {described} has not been checked yet")
     return conditions.true(conditions.NODE_CLASS_READY)

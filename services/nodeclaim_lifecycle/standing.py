@@ -2,7 +2,7 @@
 
 from shared.events import setbacks
 from shared.events import types as ev
-from shared.model.karpenter import KWOKNodeClass, NodePool
+from shared.model.karpenter import NodePool
 from shared.runtime.context import Context
 from shared.runtime.kube_events import Notice
 from shared.runtime.work_queue import periodic
@@ -17,7 +17,7 @@ class Standings:
 
     async def run(self) -> None:
         self._context.view.observe(NodePool, lambda _: self._queue.add())
-        self._context.view.observe(KWOKNodeClass, lambda _: self._queue.add())
+        self._context.view.observe(self._context.view.class_kind, lambda _: self._queue.add())
         self._context.fold.on_event(self._on_event)
         await self._queue.run()
 
@@ -29,7 +29,7 @@ class Standings:
         context, view, state = self._context, self._context.view, self._context.state
         if not state.setbacks:
             return None
-        for pool in view.all(NodePool):
+        for pool in (each for each in view.all(NodePool) if view.owns(each.node_class_ref)):
             standing = setbacks.standing_of(pool, view, state, context.now())
             if until := standing.backoff_until:
                 notice = Notice("BackingOff", standing.trouble, True, setbacks.LONGEST_BACKOFF, cause=str(until))

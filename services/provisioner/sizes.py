@@ -7,7 +7,6 @@ from shared.events import types as ev
 from shared.events.fleet import fleet
 from shared.events.state import State
 from shared.model.cluster import Node
-from shared.model.karpenter import KWOKNodeClass
 from shared.model.view import ClusterView
 from shared.runtime.context import Context
 from shared.runtime.work_queue import periodic
@@ -35,7 +34,7 @@ class SizeRecorder:
 
     async def run(self) -> None:
         self._context.view.on_change(Node, self._on_node)
-        self._context.view.observe(KWOKNodeClass, lambda _: self._queue.add())
+        self._context.view.observe(self._context.view.class_kind, lambda _: self._queue.add())
         await self._queue.run()
 
     def _on_node(self, old: Node | None, new: Node | None) -> None:

@@ -39,7 +39,7 @@ class ClaimTerminator:
 
     async def _reconcile(self, name: str) -> float | None:
         context, claim = self._context, self._context.view.get(NodeClaim, name)
-        if not (claim and claim.deleting and has_finalizer(claim) and claim.node_class_ref.ours):
+        if not (claim and claim.deleting and has_finalizer(claim) and self._context.view.owns(claim.node_class_ref)):
             return None
         if await self._awaits_turn(claim):
             return None

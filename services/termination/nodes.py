@@ -18,7 +18,7 @@ from shared.capacity.pdbs import PdbIndex
 from shared.model import conditions, names
 from shared.model.cluster import Node, PodDisruptionBudget
 from shared.model.deleted_pools import needs_turn
-from shared.model.karpenter import NODE_CLASS_LABEL, NodeClaim
+from shared.model.karpenter import NodeClaim
 from shared.model.meta import Condition, Json, parse_timestamp, timestamp
 from shared.model.pods import PodRecord
 from shared.runtime.context import Context
@@ -96,8 +96,9 @@ class NodeTerminator:
 
     def _is_ours(self, node: Node) -> bool:
         """Its claim is asked too, or the deletion of a claim whose Node has lost the label would never end."""
-        claims = self._context.view.claims_with(node.provider_id)
-        return NODE_CLASS_LABEL in node.labels or any(claim.node_class_ref.ours for claim in claims)
+        view = self._context.view
+        claims = view.claims_with(node.provider_id)
+        return view.class_label in node.labels or any(view.owns(claim.node_class_ref) for claim in claims)
 
     async def _claims_of(self, node: Node) -> list[NodeClaim]:
         """That it has none is read live: a claim that the view has yet to show would keep its instance for good."""
@@ -106,7 +107,7 @@ class NodeTerminator:
             owners = [each.name for each in node.metadata.owner_references if each.kind == NodeClaim.KIND]
             live = [await self._context.kube.get(NodeClaim, name) for name in owners]
             claims = [claim for claim in live if claim and claim.provider_id == node.provider_id]
-        return [claim for claim in claims if claim.node_class_ref.ours]
+        return [claim for claim in claims if self._context.view.owns(claim.node_class_ref)]
 
     def _fence_off(self, node: Node) -> Json:
         label = {names.EXCLUDE_FROM_LOAD_BALANCERS: "karpenter"}

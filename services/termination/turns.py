@@ -55,7 +55,7 @@ class Turns:
             self._claims[pool.uid].pop(old.uid, None)
             if old.deleting or not new:
                 self._turns.add(pool.uid, after=_DEBOUNCE_SECONDS)
-        if new and new.node_class_ref.ours and (pool := pool_reference(new)):
+        if new and self._context.view.owns(new.node_class_ref) and (pool := pool_reference(new)):
             self._claims[pool.uid][new.uid] = new
             self._notes.add(new.name)
             if new.deleting:

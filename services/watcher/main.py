@@ -7,6 +7,7 @@ from services.watcher.mirror import Mirror
 from services.watcher.node_log import NodeLog
 from services.watcher.publisher import Publisher
 from shared.model.cluster import Node
+from shared.model.providers import foreign_class_kinds
 from shared.model.surge import SURGE_KINDS
 from shared.planning.inputs import DEFAULT_SPREAD_KINDS
 from shared.runtime.facts import WATCHED
@@ -29,7 +30,7 @@ async def start(process: Process[WatcherSettings]) -> None:
     watches = {
         kind: KindWatch(kind, kube, mirror, WatchTiming(), optional=optional)
         for kind in WATCHED
-        if kind not in unneeded
+        if kind not in (*unneeded, *foreign_class_kinds(process.settings.cloud_provider))
     }
     if process.settings.node_debug_log:
         node_log = NodeLog(kube, utc_now, sys.stdout)
@@ -47,6 +48,7 @@ async def start(process: Process[WatcherSettings]) -> None:
         lambda: all(watch.live for watch in watches.values()),
         lease.confirm,
         unwatched=tuple(kind.PLURAL for kind in unneeded),
+        provider=process.settings.cloud_provider,
     )
     process.readiness.checks["live watches and a facts stream"] = lambda: publisher.publishing
     process.spawn(publisher.run())

@@ -13,6 +13,7 @@ from prometheus_client import Counter
 
 from services.watcher.kind_watch import SET_ASIDE
 from services.watcher.mirror import Mirror
+from shared.model.providers import CloudProvider
 from shared.runtime.bus import BUS_ERRORS, Bus
 from shared.runtime.facts import FACT_TYPES, MARKER_SECONDS, Generation, Marker
 
@@ -41,10 +42,11 @@ class Publisher:
         confirm_lease: Callable[[], Awaitable[None]],
         tombstone_allowance: int = 10_000,
         unwatched: tuple[str, ...] = (),
+        provider: CloudProvider = "simulated",
     ) -> None:
         self._bus, self._mirror, self._epoch = bus, mirror, epoch
         self._is_live, self._confirm_lease, self._tombstone_allowance = is_live, confirm_lease, tombstone_allowance
-        self._unwatched = unwatched
+        self._unwatched, self._provider = unwatched, provider
         self._jetstream = bus.jetstream(timeout=_TIMEOUT_SECONDS)
         self._sequence = self._tombstones = 0
         self._present: defaultdict[str, set[str]] = defaultdict(set)  # UIDs in this generation, by plural
@@ -117,7 +119,7 @@ class Publisher:
 
     async def _mark(self, generation: Generation, tick: int) -> None:
         counts = {plural: len(uids) for plural, uids in self._present.items()}
-        marker = Marker(generation, tick, counts, self._unwatched)
+        marker = Marker(generation, tick, counts, self._unwatched, self._provider)
         headers = {Header.EXPECTED_LAST_SEQUENCE.value: str(self._sequence)}
         await self._jetstream.publish(generation.marker_subject, msgspec.json.encode(marker), headers=headers)
         self._sequence += 1

@@ -5,8 +5,10 @@ from functools import cache
 import msgspec
 from msgspec.structs import replace
 
+from shared.model import ec2_names
 from shared.model.cluster import VOLUME_ANNOTATIONS, CSINode, DaemonSet, Namespace, PersistentVolume, StorageClass
 from shared.model.deployments import Deployment
+from shared.model.ec2 import EC2NodeClass
 from shared.model.karpenter import KWOKNodeClass, NodeClaim, NodePool
 from shared.model.meta import KubeObject, ObjectMeta
 from shared.model.pod_spec import Pod
@@ -16,6 +18,7 @@ from shared.model.view import Fact
 from shared.planning.inputs import DEFAULT_SPREAD_KINDS
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+_CLASS_ANNOTATIONS = (f"{ec2_names.DOMAIN}/", "joiner.sh/")
 _OUR_KINDS = (NodePool, NodeClaim, KWOKNodeClass)
 _UNLABELLED_KINDS = (Deployment, *DEFAULT_SPREAD_KINDS)
 # We never write these. Without their version, a change that does not concern us is not published.
@@ -39,6 +42,11 @@ def trimmed(kind: type[KubeObject], raw: msgspec.Raw) -> Fact:
         template = found.spec.template
         template = replace(template, metadata=ObjectMeta(labels=template.metadata.labels))
         found = replace(found, spec=replace(found.spec, template=template))
+    if isinstance(found, EC2NodeClass):  # user data may hold secrets, and deployment tools copy it into annotations
+        own = {key: value for key, value in found.annotations.items() if key.startswith(_CLASS_ANNOTATIONS)}
+        return replace(
+            found, metadata=replace(found.metadata, annotations=own), spec=replace(found.spec, user_data=None)
+        )
     annotations = {
         key: value
         for key, value in found.annotations.items()

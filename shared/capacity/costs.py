@@ -105,7 +105,7 @@ class Meter:
         pools = (
             PoolState(pool)
             for pool in sorted(self._view.all(NodePool), key=lambda pool: pool.name)
-            if pool.node_class_ref.ours and not _is_invalid(pool)
+            if self._view.owns(pool.node_class_ref) and not _is_invalid(pool)
         )
         return Problem((), tuple(pools), daemons_of(self._view.all(DaemonSet), live_requests={}))
 

@@ -13,6 +13,7 @@ from shared.capacity.snapshot import Snapshots, kinds_for
 from shared.events.fleet import Machine, fleet
 from shared.events.state import State
 from shared.model.pods import PodRecord
+from shared.model.providers import CloudProvider
 from shared.model.view import ClusterView, Fact
 from shared.planning.planner import plan
 from shared.planning.problem import Plan
@@ -20,9 +21,15 @@ from shared.planning.problem import Plan
 
 class Sandbox:
     def __init__(
-        self, facts: Iterable[Fact], state: State, settings: PlannerSettings, market: Market, now: datetime
+        self,
+        facts: Iterable[Fact],
+        state: State,
+        settings: PlannerSettings,
+        market: Market,
+        now: datetime,
+        provider: CloudProvider = "simulated",
     ) -> None:
-        self.view, self.state, self.market, self.now = ClusterView(), state, market, now
+        self.view, self.state, self.market, self.now = ClusterView(provider), state, market, now
         self.put(*facts)
         self._snapshots = Snapshots(self.view, state, settings)
 
@@ -54,12 +61,12 @@ def capture(
     view: ClusterView, state: State, settings: PlannerSettings, market: Market, now: datetime
 ) -> Callable[[], Sandbox]:
     """Notes the present in one quick step. The slow part, building the copy, can then run off the event loop."""
-    facts = [fact for kind in set(kinds_for(settings)) for fact in view.all(kind)]
+    facts = [fact for kind in {*kinds_for(settings), view.class_kind} for fact in view.all(kind)]
     own = copy.copy(state)
     for name, held in vars(state).items():
         if isinstance(held, dict):
             setattr(own, name, {key: copy.copy(value) for key, value in held.items()})
-    return partial(Sandbox, facts, own, settings, market, now)
+    return partial(Sandbox, facts, own, settings, market, now, view.provider)
 
 
 def waiting(pod: PodRecord) -> PodRecord:

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from shared.events.fleet import Machine
 from shared.events.revisions import revision_of
 from shared.events.state import State
-from shared.model.karpenter import KWOKNodeClass
 from shared.model.quantities import Resources, parse_resources
 from shared.model.view import ClusterView
 from shared.planning.market import LEARNED_RESOURCES
@@ -15,7 +14,7 @@ Sizes = dict[str, dict[str, Resources]]  # by class revision and instance type
 
 def known_sizes(view: ClusterView, state: State, machines: Iterable[Machine]) -> Sizes:
     """The log's, and what Nodes show that it has yet to hear of. A class whose Nodes never fell short is left out."""
-    sizes = {revision: dict(state.sizes.get(revision, {})) for revision in map(revision_of, view.all(KWOKNodeClass))}
+    sizes = {revision: dict(state.sizes.get(revision, {})) for revision in map(revision_of, view.all(view.class_kind))}
     short = set(state.sizes)
     for revision, instance_type, actual, listed in _reports(machines):
         if actual and (of_class := sizes.get(revision)) is not None:

@@ -22,7 +22,7 @@ from shared.model import names
 from shared.model.catalog import Catalog, OfferingKey
 from shared.model.cluster import Node, PodDisruptionBudget
 from shared.model.deleted_pools import awaits_turn
-from shared.model.karpenter import KWOKNodeClass, NodeClaim, NodePool
+from shared.model.karpenter import NodeClaim, NodePool
 from shared.model.pods import PodRecord, PodShape
 from shared.model.policy import ClusterPolicy, policy_of
 from shared.model.quantities import Resources
@@ -52,11 +52,10 @@ class Snapshot:
 
 
 def kinds_for(settings: PlannerSettings) -> list[type[Fact]]:
-    """What a view must hold for snapshots to be taken of it."""
+    """What a view must hold, beside its node classes, for snapshots to be taken of it."""
     selectors = DEFAULT_SPREAD_KINDS if settings.scheduler_config else ()
     return [
         NodePool,
-        KWOKNodeClass,
         NodeClaim,
         ClusterPolicy,
         PodDisruptionBudget,
@@ -98,7 +97,7 @@ class Snapshots:
     def _pools(self, machines: Sequence[Machine], sizes: Sizes, now: datetime) -> Iterator[PoolState]:
         members = by_pool(machines)
         for pool in sorted(self._view.all(NodePool), key=lambda pool: pool.name):
-            if pool.node_class_ref.ours:
+            if self._view.owns(pool.node_class_ref):
                 standing = standing_of(pool, self._view, self._state, now)
                 observed = sizes.get(current_revision(self._view, pool).node_class, {})
                 used, unusable = usage(members[pool.name]), why_unusable(pool, standing)

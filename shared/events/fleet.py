@@ -83,7 +83,7 @@ class Machine:
 def machine(view: ClusterView, state: State, name: str) -> Machine | None:
     history = state.claims.get(name)
     claim = view.get(NodeClaim, name) or (history.manifest if history and not history.deletion else None)
-    if claim is None or not claim.node_class_ref.ours:
+    if claim is None or not view.owns(claim.node_class_ref):
         return None
     return Machine(claim, history, view.node_of(claim), name in state.removal_of)
 

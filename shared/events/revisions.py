@@ -1,7 +1,7 @@
 """What is learned about a pool or a node class holds only until it is edited."""
 
 from shared.events.types import Revision
-from shared.model.karpenter import KWOKNodeClass, NodeClaim, NodePool
+from shared.model.karpenter import NodeClaim, NodePool
 from shared.model.meta import KubeObject
 from shared.model.view import ClusterView
 
@@ -12,4 +12,4 @@ def revision_of(found: KubeObject | None) -> str:
 
 def current_revision(view: ClusterView, subject: NodePool | NodeClaim) -> Revision:
     pool = subject if isinstance(subject, NodePool) else view.get(NodePool, subject.pool_name)
-    return Revision(revision_of(pool), revision_of(view.get(KWOKNodeClass, subject.node_class_ref.name)))
+    return Revision(revision_of(pool), revision_of(view.node_class(subject.node_class_ref.name)))

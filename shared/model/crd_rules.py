@@ -7,12 +7,13 @@ from collections.abc import Sequence
 
 import msgspec
 
-from shared.model import conditions, names
+from shared.model import conditions, ec2_names, names
 from shared.model.budgets import NODES_PATTERN
 from shared.model.crd_schema import Check, Rules, whole
 from shared.model.durations import NEVER
-from shared.model.karpenter import NODE_CLASS_LABEL, Disruption
+from shared.model.karpenter import Disruption
 from shared.model.label_rules import (
+    AWS_LABELS,
     KARPENTER_DOMAIN,
     KEY_PATTERN,
     KWOK_DOMAIN,
@@ -22,6 +23,7 @@ from shared.model.label_rules import (
     NAME_PATTERN,
 )
 from shared.model.meta import Json
+from shared.model.providers import class_ref
 from shared.model.schedules import SHORTHANDS
 from shared.model.selectors import COMPARISONS
 
@@ -53,9 +55,10 @@ def _on_every_key(check: Check) -> Check:
     return Check(f"self.all(key, {check.rule.replace('self', 'key')})", check.message)
 
 
-_POOL_KEYS = (_closed_domain(KARPENTER_DOMAIN, [names.CAPACITY_TYPE]), _not_key(names.HOSTNAME))
-_CLAIM_KEYS = (_closed_domain(KARPENTER_DOMAIN, [names.CAPACITY_TYPE, names.NODEPOOL]), _not_key(names.HOSTNAME))
-_KWOK_KEYS = _closed_domain(KWOK_DOMAIN, [*KWOK_INSTANCE_LABELS, NODE_CLASS_LABEL])
+_ANY_KEYS = (_not_key(names.HOSTNAME), _closed_domain(ec2_names.DOMAIN, AWS_LABELS))
+_POOL_KEYS = (_closed_domain(KARPENTER_DOMAIN, [names.CAPACITY_TYPE]), *_ANY_KEYS)
+_CLAIM_KEYS = (_closed_domain(KARPENTER_DOMAIN, [names.CAPACITY_TYPE, names.NODEPOOL]), *_ANY_KEYS)
+_KWOK_KEYS = _closed_domain(KWOK_DOMAIN, [*KWOK_INSTANCE_LABELS, class_ref("simulated").label_key])
 
 
 def _requirements(description: str, key_checks: Sequence[Check]) -> Rules:
@@ -85,7 +88,7 @@ def _requirements(description: str, key_checks: Sequence[Check]) -> Rules:
     return Rules(description, _ATOMIC | {"maxItems": 100}, checks, each=Rules(fields=entry))
 
 
-def _conditions(keywords: Json, *, reason_required: bool = True) -> Rules:
+def condition_rules(keywords: Json, *, reason_required: bool = True) -> Rules:
     reason = whole(_REASON_PATTERN if reason_required else f"({_REASON_PATTERN})?")
     required = ["type", "status", "lastTransitionTime", *(["reason", "message"] if reason_required else [])]
     entry = {
@@ -216,7 +219,7 @@ NODE_POOL = Rules(
         "status": Rules(
             "What the pool has now.",
             fields={
-                "conditions": _conditions(_KEYED_BY_TYPE),
+                "conditions": condition_rules(_KEYED_BY_TYPE),
                 "resources": Rules("The summed capacity of launched nodes that are not on their way out."),
                 "nodes": Rules("How many such nodes there are.", _INT64 | {"default": 0}),
                 "nodeClassObservedGeneration": Rules("The NodeClass generation that was last seen.", _INT64),
@@ -242,7 +245,7 @@ NODE_CLAIM = Rules(
         "status": Rules(
             "What came of the claim.",
             fields={
-                "conditions": _conditions(_KEYED_BY_TYPE, reason_required=False),
+                "conditions": condition_rules(_KEYED_BY_TYPE, reason_required=False),
                 "providerID": Rules("The instance, as the provider names it."),
                 "imageID": Rules("The image that the instance runs."),
                 "nodeName": Rules("The Node, once it has registered."),
@@ -270,7 +273,7 @@ KWOK_NODE_CLASS = Rules(
         "status": Rules(
             "A new class is Ready at once.",
             {"default": {"conditions": [_READY_FROM_THE_START]}},
-            fields={"conditions": _conditions({})},
+            fields={"conditions": condition_rules({})},
         ),
     },
 )

@@ -13,6 +13,8 @@ from msgspec import inspect
 from shared.model.meta import Json, ObjectMeta
 from shared.model.quantities import Quantity
 
+OPEN = {"x-kubernetes-preserve-unknown-fields": True}
+
 _QUANTITY_NUMBER = r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)"
 _QUANTITY = {
     "x-kubernetes-int-or-string": True,
@@ -67,6 +69,8 @@ def _shape(info: inspect.Type, rules: Rules) -> Json:
             return _struct(info, rules)
         case inspect.VarTupleType():
             return {"type": "array", "items": _schema(info.item_type, rules.each or Rules())}
+        case inspect.DictType(value_type=inspect.AnyType()):
+            return {"type": "object"} | OPEN
         case inspect.DictType():
             return {"type": "object", "additionalProperties": _schema(info.value_type, rules.each or Rules())}
         case inspect.UnionType(types=(*present, inspect.NoneType())):

@@ -1,27 +1,33 @@
-"""The CustomResourceDefinitions of NodePool, NodeClaim, KWOKNodeClass and ClusterPolicy."""
+"""The CustomResourceDefinitions of NodePool, NodeClaim, the node classes and ClusterPolicy."""
 
 from collections.abc import Sequence
 
 import msgspec
 
 from shared.model import conditions, crd_rules, names
+from shared.model.crd_ec2_rules import EC2_NODE_CLASS
 from shared.model.crd_policy_rules import CLUSTER_POLICY
 from shared.model.crd_schema import Rules, object_schema
+from shared.model.ec2 import EC2NodeClass
 from shared.model.karpenter import KWOKNodeClass, NodeClaim, NodePool
 from shared.model.meta import Json, KubeObject
 from shared.model.policy import ClusterPolicy
+from shared.model.providers import CloudProvider, foreign_class_kinds
 
 
-def crd_manifests() -> list[Json]:
+def crd_manifests(provider: CloudProvider | None = None) -> list[Json]:
+    """Those that this provider needs, or all."""
     scale = {"specReplicasPath": ".spec.replicas", "statusReplicasPath": ".status.nodes"}
     manifests = [
         _crd(NodePool, crd_rules.NODE_POOL, columns=_POOL_COLUMNS, scale=scale),
         _crd(NodeClaim, crd_rules.NODE_CLAIM, columns=_CLAIM_COLUMNS),
         _crd(KWOKNodeClass, crd_rules.KWOK_NODE_CLASS, short_names=["kwoknc", "kwokncs"]),
+        _crd(EC2NodeClass, EC2_NODE_CLASS, columns=_EC2_COLUMNS, short_names=["ec2nc", "ec2ncs"]),
         _crd(ClusterPolicy, CLUSTER_POLICY, columns=_POLICY_COLUMNS, short_names=["joinerpolicy"], category="joiner"),
     ]
+    unneeded = [kind.KIND for kind in foreign_class_kinds(provider)] if provider else []
     copies: list[Json] = msgspec.to_builtins(manifests)  # the caller's own, with no part shared
-    return copies
+    return [each for each in copies if each["spec"]["names"]["kind"] not in unneeded]
 
 
 def _crd(
@@ -85,6 +91,8 @@ _POOL_COLUMNS = [
     _column("CPU", ".status.resources.cpu", wide=True),
     _column("Memory", ".status.resources.memory", wide=True),
 ]
+
+_EC2_COLUMNS = [*_READY_AND_AGE, _column("Role", ".spec.role", wide=True)]
 
 _POLICY_COLUMNS = [
     _column("Paused", ".spec.paused", "boolean"),

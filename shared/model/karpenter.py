@@ -39,14 +39,6 @@ class NodeClassRef(KubeValue, frozen=True):
     def label_key(self) -> str:
         return f"{self.group}/{self.kind.lower()}"
 
-    @property
-    def ours(self) -> bool:
-        """Objects that name another provider's class are left alone."""
-        return self.label_key == NODE_CLASS_LABEL and self.kind == KWOKNodeClass.KIND
-
-
-NODE_CLASS_LABEL = "karpenter.kwok.sh/kwoknodeclass"  # a Node that has it is ours
-
 
 class TemplateMetadata(KubeValue, frozen=True):
     # Absent and empty differ in the pool's hash, here and in the taint lists.

@@ -6,10 +6,11 @@ from datetime import datetime
 from typing import Any, Generic, TypeVar, cast
 
 from shared.model.cluster import Node, PodDisruptionBudget, Service
-from shared.model.karpenter import NodeClaim
+from shared.model.karpenter import NodeClaim, NodeClassRef
 from shared.model.meta import KubeObject
 from shared.model.names import POD_TEMPLATE_HASH
 from shared.model.pods import PodRecord
+from shared.model.providers import CLASS_KINDS, CloudProvider, NodeClass, class_ref
 
 Fact = KubeObject | PodRecord
 F = TypeVar("F", bound=Fact)
@@ -36,7 +37,9 @@ class _Index(Generic[F]):
 class ClusterView:
     """Holds objects by UID. It may lag the API server, our own writes included."""
 
-    def __init__(self) -> None:
+    def __init__(self, provider: CloudProvider = "simulated") -> None:
+        self.provider, self.class_kind, self._any_class = provider, CLASS_KINDS[provider], class_ref(provider)
+        self.class_label = self._any_class.label_key  # a Node that has it is ours
         self.fresh_until: datetime | None = None
         self._by_uid: defaultdict[type, dict[str, Any]] = defaultdict(dict)
         self._by_key: defaultdict[type, dict[str, Any]] = defaultdict(dict)
@@ -60,6 +63,13 @@ class ClusterView:
 
     def all(self, kind: type[F]) -> Collection[F]:
         return self._by_key[kind].values()
+
+    def owns(self, ref: NodeClassRef) -> bool:
+        """Objects that name another provider's class are left alone."""
+        return ref.kind == self._any_class.kind and ref.group == self._any_class.group
+
+    def node_class(self, name: str) -> NodeClass | None:
+        return self._by_key[self.class_kind].get(name)
 
     def nodes_with(self, provider_id: str) -> Collection[Node]:
         return self._nodes[provider_id] if provider_id else ()

@@ -27,7 +27,7 @@ class Pool:
     def __init__(self, state: PoolState, market: Market) -> None:
         pool, template = state.pool, state.pool.spec.template.spec
         self.state = state
-        self.market = market
+        self.market = market = market.of_class(pool.node_class_ref.name)
         self.name = pool.name
         self.weight = pool.spec.weight or 0
         self.taints = template.taints or ()
@@ -36,7 +36,7 @@ class Pool:
         catalog_keys = market.columns.keys
         pinned = (each for each in as_requirements(pool.node_labels) if each.key in catalog_keys)
         self.requirements = (*map(unaliased, template.requirements), *pinned)
-        self.offerings = market.columns.meeting(self.requirements)
+        self.offerings = market.columns.meeting(self.requirements) & market.columns.launchable
         self.min_values: dict[str, int] = {}
         for each in self.requirements:
             if each.min_values and each.min_values > self.min_values.get(each.key, 1):

@@ -70,7 +70,7 @@ def candidates_for(demands: Sequence[Demand], terms: Round, budget: Budget) -> C
     for pool in terms.pools:
         welcome = [rules for rules in places if not rules.untolerated(pool.taints, soft=terms.soft_taints)]
         for_sale = pool.offerings & market.on_sale & (market.columns.reserved == terms.reserved)
-        for_sale &= budget.affordable(market, pool.name)
+        for_sale &= budget.affordable(pool.market, pool.name)
         for blueprint in dict.fromkeys(each for rules in welcome for each in pool.blueprints_for(rules, keys)):
             selections = [blueprint.selected_by(rules) for rules in welcome]
             distinct = np.array(list({id(mask): mask for mask in selections}.values()))
@@ -80,11 +80,12 @@ def candidates_for(demands: Sequence[Demand], terms: Round, budget: Budget) -> C
                 selected = np.zeros((len(kept), len(places)), np.bool_)
                 selected[:, [places[rules] for rules in welcome]] = np.array([mask[kept] for mask in selections]).T
                 blueprints += [blueprint] * len(kept)
-                parts.append((kept, blueprint.room[:, kept].T, selected))
+                capacity = pool.market.capacity[market.columns.type_of[kept]]
+                parts.append((kept, blueprint.room[:, kept].T, capacity, selected))
     if not blueprints:
         return None
 
-    offering, room, selected = map(np.concatenate, zip(*parts, strict=True))
+    offering, room, capacity, selected = map(np.concatenate, zip(*parts, strict=True))
     order = np.argsort(market.columns.cost[offering], kind="stable")
     offering, room, selected = (
         offering[order],
@@ -94,9 +95,8 @@ def candidates_for(demands: Sequence[Demand], terms: Round, budget: Budget) -> C
     takes = selected.copy()
     for resource in range(len(market.resources)):
         takes &= room[:, resource, None] >= requests[:, resource]
-    capacity = market.capacity[market.columns.type_of[offering]]
     in_order = [blueprints[each] for each in order.tolist()]
-    return Candidates(in_order, offering, market.columns.cost[offering], room, capacity, selected, takes)
+    return Candidates(in_order, offering, market.columns.cost[offering], room, capacity[order], selected, takes)
 
 
 def _by_domain(blueprint: Blueprint, possible: Mask, keys: Sequence[str]) -> Iterator[Indices]:

@@ -1,5 +1,6 @@
 """A catalog as NumPy columns, with one entry for each offering. The cheapest offering comes first."""
 
+import copy
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from shared.model import names
-from shared.model.catalog import Catalog, InstanceType, OfferingKey
+from shared.model.catalog import Catalog, ClassTerms, InstanceType, OfferingKey
 from shared.model.selectors import Requirement
 
 Mask = NDArray[np.bool_]
@@ -54,8 +55,9 @@ class LabelColumn:
 
 
 class Columns:
-    def __init__(self, types: Sequence[InstanceType]) -> None:
-        self.types = types
+    def __init__(self, catalog: Catalog) -> None:
+        self.types = types = catalog.types
+        self._classes, self._sizings = catalog.classes, catalog.sizings
         listed = [(index, offering) for index, each in enumerate(types) for offering in each.offerings]
         type_of = np.array([index for index, _ in listed], np.intp)
         usd_per_hour = np.array([offering.usd_per_hour for _, offering in listed], np.float64)
@@ -75,14 +77,35 @@ class Columns:
         self.resources = sorted({name for each in types for name in each.capacity})
         own_keys = {key for offering in self.offerings for key in offering.labels or ()}
         self.offering_keys = (names.ZONE, names.CAPACITY_TYPE, *sorted(own_keys - {names.ZONE, names.CAPACITY_TYPE}))
-        self.keys = frozenset((names.INSTANCE_TYPE, *self.offering_keys)).union(*(each.labels for each in types))
+        self.keys = frozenset((names.INSTANCE_TYPE, *self.offering_keys, *catalog.cloud_labels)).union(
+            *(each.labels for each in types)
+        )
+        self.launchable: Mask = np.ones(len(self), np.bool_)  # see `of_class`
 
         self.label = lru_cache(maxsize=None)(self._label)
         self._allowed = lru_cache(maxsize=1024)(self._allowed_by)
         self._amounts = lru_cache(maxsize=256)(self._amounts_of)
+        self._of_terms = lru_cache(maxsize=None)(self._on_terms)
+        self._sized = lru_cache(maxsize=None)(self._with_sizing)
 
     def __len__(self) -> int:
         return len(self.offerings)
+
+    def of_class(self, node_class: str) -> "Columns":
+        """The same offerings in the same order, with that class's sizes, and `launchable` narrowed to what it can."""
+        return self if self._classes is None else self._of_terms(self._classes.get(node_class))
+
+    def _on_terms(self, terms: ClassTerms | None) -> "Columns":
+        narrowed = copy.copy(self._sized(terms.sizing) if terms else self)
+        allowed = np.array([terms is not None and terms.allows(each) for each in self.offerings], np.bool_)
+        narrowed.launchable = allowed & ~np.isin(self.type_of, terms.unserved if terms else ())
+        return narrowed
+
+    def _with_sizing(self, place: int) -> "Columns":
+        sized = copy.copy(self)
+        sized.types = tuple(self._sizings[place].applied(each, index) for index, each in enumerate(self.types))
+        sized._amounts = lru_cache(maxsize=256)(sized._amounts_of)
+        return sized
 
     def meeting(self, requirements: Iterable[Requirement]) -> Mask:
         """The offerings that meet those of the requirements that are about the catalog's own labels."""
@@ -155,6 +178,6 @@ _by_catalog: dict[int, Columns] = {}
 def columns_of(catalog: Catalog) -> Columns:
     """Built once, and kept for as long as the catalog object lives."""
     if id(catalog) not in _by_catalog:
-        _by_catalog[id(catalog)] = Columns(catalog.types)
+        _by_catalog[id(catalog)] = Columns(catalog)
         weakref.finalize(catalog, _by_catalog.pop, id(catalog), None)
     return _by_catalog[id(catalog)]

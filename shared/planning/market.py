@@ -1,5 +1,6 @@
 """What one plan can buy: the catalog, less what is sold out, measured in the resources that the plan is about."""
 
+import copy
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -19,20 +20,14 @@ LEARNED_RESOURCES = ("cpu", "memory", "ephemeral-storage", "pods")  # devices ma
 
 class Market:
     def __init__(self, problem: Problem, topology: Topology, resources: list[str], columns: Columns) -> None:
-        self.columns, self.resources = columns, resources
-        self._allocatable = columns.allocatable(resources)  # by resource and offering
-        for row, name in enumerate(resources):
-            if name.startswith(ATTACHMENTS):
-                known = problem.attach_limits.get(name.removeprefix(ATTACHMENTS), {})
-                by_type = np.array([known.get(each, known.get("", NO_LIMIT)) for each in columns.type_names])
-                self._allocatable[row] = by_type[columns.type_of]
+        self.resources, self._attach_limits = resources, problem.attach_limits
+        self.limited = sorted({name for state in problem.pools for name in state.pool.spec.limits})
+        self._measure(columns)
+        self._of_classes: dict[Columns, Market] = {}
 
         self.daemon_rules = [rules_of(daemon.shape) for daemon in problem.daemons]
         self.daemon_requests = as_matrix([daemon.shape.requests for daemon in problem.daemons], resources)
         self.daemon_feeds = [sorted(topology.fed_by(daemon.shape)) for daemon in problem.daemons]
-
-        self.limited = sorted({name for state in problem.pools for name in state.pool.spec.limits})
-        self.capacity = columns.capacity(self.limited)  # by type and limited resource
 
         self.free_slots: dict[str, int] = {}  # by reservation; where its offerings disagree, the fewest
         for each in columns.reservations.values():
@@ -41,6 +36,27 @@ class Market:
         self.on_sale = columns.on_sale(problem.sold_out)
         for offering, each in columns.reservations.items():
             self.on_sale[offering] &= self.free_slots[each.reservation] > 0
+
+    def _measure(self, columns: Columns) -> None:
+        self.columns = columns
+        self.capacity = columns.capacity(self.limited)  # by type and limited resource
+        self._allocatable = columns.allocatable(self.resources)  # by resource and offering
+        for row, name in enumerate(self.resources):
+            if name.startswith(ATTACHMENTS):
+                known = self._attach_limits.get(name.removeprefix(ATTACHMENTS), {})
+                by_type = np.array([known.get(each, known.get("", NO_LIMIT)) for each in columns.type_names])
+                self._allocatable[row] = by_type[columns.type_of]
+
+    def of_class(self, node_class: str) -> "Market":
+        """The same market, measured in that class's sizes."""
+        columns = self.columns.of_class(node_class)
+        if columns is self.columns:
+            return self
+        if columns not in self._of_classes:
+            self._of_classes[columns] = own = copy.copy(self)
+            own._of_classes = {}
+            own._measure(columns)
+        return self._of_classes[columns]
 
     def headroom(self, state: PoolState) -> Amounts:
         """What the pool may still add of each limited resource."""

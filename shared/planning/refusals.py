@@ -60,9 +60,13 @@ def explain(demand: Demand, pool: Pool, draft: Draft) -> Refusal:
         return outright("empty_catalog", "the cloud offers no instance type")
     if unmet := pool.unmet():
         return outright("pool_requirements", f"its labels and requirements contradict each other on {unmet[0].key}")
+    ref = pool.state.pool.node_class_ref
+    if not columns.launchable.any():
+        return outright("empty_catalog", f"the cloud offers no instance type for {ref.kind} {ref.name}")
     if not pool.offerings.any():
-        culprits = _culprits(pool.requirements, np.ones(len(columns), np.bool_), columns)
-        return outright("pool_requirements", f"no offering meets its requirement {culprits}")
+        culprits = _culprits(pool.requirements, columns.launchable, columns)
+        scope = "" if columns.launchable.all() else f" in the zones and for the images of {ref.kind} {ref.name}"
+        return outright("pool_requirements", f"no offering{scope} meets its requirement {culprits}")
     if taint := demand.rules.untolerated(pool.taints):
         return outright("taint", f"the pod does not tolerate its taint {taint}")
     if not demand.own_rules.terms:

@@ -11,6 +11,7 @@ from shared.events.types import Purchase
 from shared.model.catalog import Catalog, OfferingKey
 from shared.model.karpenter import NodeClaim
 from shared.model.meta import Labels, Value
+from shared.model.providers import CloudProvider
 from shared.model.quantities import Resources
 from shared.runtime.bus import BUS_ERRORS, Bus
 
@@ -75,6 +76,7 @@ class Request(Value, frozen=True):
     service: str
     epoch: int
     argument: msgspec.Raw
+    provider: CloudProvider = "simulated"
 
 
 class Reply(Value, frozen=True):
@@ -94,8 +96,8 @@ def unpack(message: bytes, kind: type[T]) -> T:
 class CloudClient:
     """The reads. Launching and terminating are effects."""
 
-    def __init__(self, bus: Bus, writer: Writer) -> None:
-        self._bus, self._writer = bus, writer
+    def __init__(self, bus: Bus, writer: Writer, provider: CloudProvider = "simulated") -> None:
+        self._bus, self._writer, self._provider = bus, writer, provider
 
     async def market(self, known_digest: str = "") -> Market:
         return await self.call("market", known_digest, Market)
@@ -111,7 +113,8 @@ class CloudClient:
         return await self.call("exists", provider_id, bool)
 
     async def call(self, operation: str, argument: NodeClaim | InstanceRef | str | None, result_type: type[T]) -> T:
-        request = Request(self._writer.service, self._writer.epoch, msgspec.Raw(msgspec.json.encode(argument)))
+        encoded = msgspec.Raw(msgspec.json.encode(argument))
+        request = Request(self._writer.service, self._writer.epoch, encoded, self._provider)
         try:
             message: Any = await self._bus.request(f"cloud.{operation}", pack(request), timeout=CALL_TIMEOUT_SECONDS)
         except BUS_ERRORS as error:

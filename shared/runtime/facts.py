@@ -11,17 +11,18 @@ import re
 
 from shared.model.cluster import PodDisruptionBudget
 from shared.model.deployments import Deployment
-from shared.model.karpenter import KWOKNodeClass, NodeClaim, NodePool
+from shared.model.karpenter import NodeClaim, NodePool
 from shared.model.meta import KubeObject, Value
 from shared.model.pod_spec import Pod
 from shared.model.pods import PodRecord
 from shared.model.policy import ClusterPolicy
+from shared.model.providers import CLASS_KINDS, CloudProvider
 from shared.model.view import Fact
 from shared.planning.inputs import DEFAULT_SPREAD_KINDS, INPUT_KINDS
 
 WATCHED: tuple[type[KubeObject], ...] = (
     NodePool,
-    KWOKNodeClass,
+    *CLASS_KINDS.values(),
     NodeClaim,
     ClusterPolicy,
     PodDisruptionBudget,
@@ -71,3 +72,4 @@ class Marker(Value, frozen=True):
     tick: int
     counts: dict[str, int] = {}  # of the objects that exist at this point of the stream, by plural
     unwatched: tuple[str, ...] = ()  # plurals that the watcher's settings leave out
+    provider: CloudProvider = "simulated"  # the watcher's

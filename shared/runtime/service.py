@@ -78,7 +78,7 @@ class Process(Generic[S]):
             raise StartupError(f"cannot read Kubernetes credentials from {source}: {error}") from error
 
     def follow_view(self, kinds: Collection[type[Fact]]) -> ViewFeed:
-        feed = ViewFeed(self.bus, kinds, utc_now)
+        feed = ViewFeed(self.bus, kinds, utc_now, self.settings.cloud_provider)
         self.readiness.checks[FRESH_VIEW] = feed.is_fresh
         self.spawn(feed.run())
         return feed
@@ -98,7 +98,8 @@ class Process(Generic[S]):
         lease = await self.lead()
         fold = Fold(EventLog(self.database))
         await fold.load()
-        cloud, recorder = CloudClient(self.bus, lease.writer), EventRecorder(kube, utc_now)
+        cloud = CloudClient(self.bus, lease.writer, self.settings.cloud_provider)
+        recorder = EventRecorder(kube, utc_now)
         self.spawn(fold.follow(), recorder.run())
         await feed.wait_until_fresh()
         gate = Gate(fold, feed.view, lease.writer, utc_now)

@@ -9,6 +9,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from shared.model.durations import parse_duration
 from shared.model.pod_spec import SpreadConstraint
+from shared.model.providers import CloudProvider
 from shared.model.scheduler_config import parse_default_spread
 
 Duration = Annotated[
@@ -40,6 +41,7 @@ class Settings(BaseSettings):
     database_url: Annotated[SecretStr, _starting_with("postgresql://", "postgres://")]
     nats_url: Annotated[SecretStr, _starting_with("nats://", "tls://")]
     kubeconfig: Path | None = None  # without it, the pod's service account; never ~/.kube/config
+    cloud_provider: CloudProvider = "simulated"  # the same for every service
     observe: bool = False  # write nothing to the cluster or the cloud
     log_level: Literal["debug", "info", "error"] = "info"
     bind_address: str = "127.0.0.1"

@@ -15,6 +15,7 @@ from nats.js.api import DeliverPolicy
 from prometheus_client import Counter, Gauge
 
 from shared.model.pods import PodRecord
+from shared.model.providers import CloudProvider
 from shared.model.view import ClusterView, Fact
 from shared.runtime.bus import BUS_ERRORS, Bus
 from shared.runtime.facts import ANY_MARKER, FACT_TYPES, MARKER_SECONDS, Generation, Marker
@@ -35,11 +36,20 @@ class _Reading:
     staged: dict[tuple[type[Fact], str], Fact] | None = field(default_factory=dict)  # None once it is swapped in
     unreadable: set[tuple[type[Fact], str]] = field(default_factory=set)  # while staging
     applied_tick: int = 0
+    refused: bool = False
 
 
 class ViewFeed:
-    def __init__(self, bus: Bus, kinds: Collection[type[Fact]], now: Callable[[], datetime]) -> None:
-        self.view = ClusterView()
+    def __init__(
+        self,
+        bus: Bus,
+        kinds: Collection[type[Fact]],
+        now: Callable[[], datetime],
+        provider: CloudProvider = "simulated",
+    ) -> None:
+        """The provider's node classes are always followed."""
+        self.view = ClusterView(provider)
+        kinds = {*kinds, self.view.class_kind}
         self._bus, self._now = bus, now
         self._with_pods = PodRecord in kinds
         self._decoders = {
@@ -145,6 +155,11 @@ class ViewFeed:
             reading.unreadable.discard((kind, uid))
 
     def _on_marker(self, reading: _Reading, marker: Marker) -> None:
+        if marker.provider != self.view.provider:  # the view stays stale, so nothing is decided from it
+            if not reading.refused:
+                logger.error("the watcher has another CLOUD_PROVIDER", ours=self.view.provider, its=marker.provider)
+            reading.refused = True
+            return
         if reading.staged is not None:
             # An object that changes during the replay moves behind the marker, so only the counts prove it complete.
             held = collections.Counter(kind for kind, _ in reading.staged.keys() | reading.unreadable)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from shared.model.crds import crd_manifests
+from shared.model.providers import CloudProvider
 from shared.runtime.kube import Kube, KubeError
 
 CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
@@ -55,7 +56,7 @@ def _is_established(crd: dict[str, Any]) -> bool:
     return any(each["type"] == "Established" and each["status"] == "True" for each in conditions)
 
 
-async def ensure_crds(kubeconfig: Path) -> str | None:
+async def ensure_crds(kubeconfig: Path, provider: CloudProvider = "simulated") -> str | None:
     """Returns what went wrong."""
     async with AsyncExitStack() as resources:
         try:
@@ -63,7 +64,7 @@ async def ensure_crds(kubeconfig: Path) -> str | None:
         except Exception as error:  # the client has no common base for what a bad file raises
             return f"Cannot read the kubeconfig {kubeconfig}: {error}"
         try:
-            for manifest in crd_manifests():
+            for manifest in crd_manifests(provider):
                 await ensure_crd(kube, manifest)
         except KubeError as error:
             return f"Cannot use the cluster in {kubeconfig}: {error}"
@@ -71,4 +72,5 @@ async def ensure_crds(kubeconfig: Path) -> str | None:
 
 
 if __name__ == "__main__":
-    sys.exit(asyncio.run(ensure_crds(Path(os.environ["KUBECONFIG"]))))
+    chosen: CloudProvider = "aws" if os.environ.get("CLOUD_PROVIDER") == "aws" else "simulated"
+    sys.exit(asyncio.run(ensure_crds(Path(os.environ["KUBECONFIG"]), chosen)))

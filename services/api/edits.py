@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from msgspec import UNSET
 from msgspec.structs import replace
 
+from services.api.class_edits import apply_class
 from shared.capacity.sandbox import Sandbox, waiting
 from shared.manifests import workloads
 from shared.manifests.objects import Identity, Objects
@@ -13,6 +14,7 @@ from shared.manifests.pods import Population
 from shared.manifests.replicas import MADE_BY
 from shared.manifests.storage import assumed_storage
 from shared.model import cluster, conditions
+from shared.model.ec2 import EC2NodeClass
 from shared.model.karpenter import NodePool, NodePoolStatus
 from shared.model.meta import KubeObject
 from shared.model.pods import PodRecord, PodShape
@@ -39,6 +41,8 @@ class Edit:
         for each in self._objects.by_identity.values():
             if isinstance(each, NodePool):
                 self._put(self._checked(each))
+            elif isinstance(each, EC2NodeClass):
+                self.notes += apply_class(self._sandbox, each)
             elif isinstance(each, _EDITABLE):
                 self._put(each)
             elif isinstance(each, _ONLY_IF_NEW):

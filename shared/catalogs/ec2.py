@@ -2,10 +2,12 @@
 
 import csv
 import zlib
+from collections.abc import Iterable, Sequence
 from functools import cache
 from importlib.resources import files
 
 from shared.catalogs.kwok import kwok_labels
+from shared.model import ec2_names as aws
 from shared.model import names
 from shared.model.catalog import Catalog, InstanceType, Offering
 from shared.model.meta import Labels
@@ -22,15 +24,18 @@ _LABEL_COLUMNS = {
     "cpu": "vcpu",
     "memory": "memory_mib",
 }
-_GPU_LABEL_COLUMNS = {"gpu-name": "gpu_name", "gpu-manufacturer": "gpu_manufacturer", "gpu-count": "gpu_count"}
+_GPU_LABEL_COLUMNS = {aws.GPU_NAME: "gpu_name", aws.GPU_MANUFACTURER: "gpu_manufacturer", aws.GPU_COUNT: "gpu_count"}
 
 Row = dict[str, str]
 
 
+def bundled_rows(name: str = "ec2-us-east-1.csv") -> Iterable[Row]:
+    return csv.DictReader((files(__package__) / name).read_text(encoding="utf-8").splitlines())
+
+
 @cache
 def ec2_catalog() -> Catalog:
-    lines = (files(__package__) / "ec2-us-east-1.csv").read_text(encoding="utf-8").splitlines()
-    return Catalog(tuple(map(_instance_type, csv.DictReader(lines))))
+    return Catalog(tuple(map(_instance_type, bundled_rows())))
 
 
 def _instance_type(row: Row) -> InstanceType:
@@ -48,7 +53,7 @@ def _instance_type(row: Row) -> InstanceType:
         labels=_labels(row) | kwok_labels(row["name"], capacity),
         capacity=capacity | unreserved,
         allocatable=allocatable | unreserved,
-        offerings=_offerings(row["name"], float(row["on_demand_usd_per_hour"])),
+        offerings=made_up_offerings(row, ZONES),
     )
 
 
@@ -59,15 +64,19 @@ def _usable_mib(row: Row) -> int:
 
 
 def _labels(row: Row) -> Labels:
-    columns = _LABEL_COLUMNS | _GPU_LABEL_COLUMNS if row["gpu_name"] else _LABEL_COLUMNS
-    described = {f"karpenter.k8s.aws/instance-{suffix}": row[column] for suffix, column in columns.items()}
+    described = {f"karpenter.k8s.aws/instance-{suffix}": row[column] for suffix, column in _LABEL_COLUMNS.items()}
     flex = {"karpenter.k8s.aws/instance-capability-flex": "true" if "-flex" in row["family"] else "false"}
-    return {names.ARCH: row["arch"], names.OS: "linux", names.REGION: REGION} | described | flex
+    return {names.ARCH: row["arch"], names.OS: "linux", names.REGION: REGION} | described | gpu_labels(row) | flex
 
 
-def _offerings(name: str, usd_per_hour: float) -> tuple[Offering, ...]:
-    on_demand = (Offering(zone, names.ON_DEMAND, usd_per_hour) for zone in ZONES)
-    spot = (Offering(zone, names.SPOT, round(usd_per_hour * _made_up_spot_share(name, zone), 6)) for zone in ZONES)
+def gpu_labels(row: Row) -> Labels:
+    return {key: row[column] for key, column in _GPU_LABEL_COLUMNS.items()} if row["gpu_name"] else {}
+
+
+def made_up_offerings(row: Row, zones: Sequence[str]) -> tuple[Offering, ...]:
+    name, usd_per_hour = row["name"], float(row["on_demand_usd_per_hour"])
+    on_demand = (Offering(zone, names.ON_DEMAND, usd_per_hour) for zone in zones)
+    spot = (Offering(zone, names.SPOT, round(usd_per_hour * _made_up_spot_share(name, zone), 6)) for zone in zones)
     return (*on_demand, *spot)
 
 

@@ -14,6 +14,7 @@ from shared.manifests.documents import Document, InputError
 from shared.manifests.faults import faults_of
 from shared.manifests.wording import listed
 from shared.model import cluster
+from shared.model.ec2 import EC2NodeClass
 from shared.model.karpenter import NodePool
 from shared.model.meta import Json, KubeObject
 from shared.model.policy import ClusterPolicy
@@ -48,6 +49,7 @@ _KINDS = {
     "Namespace": _Kind(cluster.Namespace, namespaced=False),
     "Node": _Kind(cluster.Node, namespaced=False),
     "NodePool": _Kind(NodePool, ("karpenter.sh",), namespaced=False),
+    "EC2NodeClass": _Kind(EC2NodeClass, ("karpenter.k8s.aws",), namespaced=False),
     "ClusterPolicy": _Kind(ClusterPolicy, ("joiner.sh",), namespaced=False),
     "Provisioner": _Kind(NodePool, ("karpenter.sh",), namespaced=False),
 }
@@ -124,6 +126,8 @@ def _add(objects: Objects, manifest: Any, document: Document) -> None:
             raise ValueError(f"apiVersion: {api_version!r} is not one that has this kind")
         if model is NodePool and api_version != NodePool.API_VERSION:
             raise ValueError(f"apiVersion: {_why_not_served(api_version)}")
+        if model is EC2NodeClass and api_version != model.API_VERSION:
+            raise ValueError(f"apiVersion: {api_version} is not served. Convert it to {model.API_VERSION}")
         decoded = _decoded(manifest | {"metadata": metadata}, model)
         if faults := list(faults_of(decoded)):
             raise ValueError("; ".join(faults))
@@ -148,7 +152,9 @@ def _is_misspelt(kind: str, group: str) -> bool:
     """Passing over a mistyped workload would leave its pods out of the plan unnoticed."""
     if group in ("apps", "batch"):
         return kind != "ControllerRevision"  # the only other kind that these groups have
-    return group in ("", "karpenter.sh", "joiner.sh") and kind.casefold() in map(str.casefold, _KINDS)
+    return group in ("", "karpenter.sh", "karpenter.k8s.aws", "joiner.sh") and kind.casefold() in map(
+        str.casefold, _KINDS
+    )
 
 
 def _decoded(manifest: Json, model: type[T]) -> T:

@@ -74,3 +74,11 @@ async def test_an_observing_gateway_answers_reads_and_nothing_else(nats_url):
             for operation in ("launch", "terminate", "hooks"):
                 with pytest.raises(CloudError, match="observe mode"):
                     await cloud.call(operation, None, bool)
+
+
+async def test_a_caller_of_another_provider_gets_no_answer_to_act_on(cloud, nats_url):
+    async with await nats.connect(nats_url) as bus:
+        for operation in ("list", "exists", "terminate", "launch", "market"):
+            with pytest.raises(CloudError, match="CLOUD_PROVIDER is simulated, not aws") as raised:
+                await CloudClient(bus, Writer("test", 1), "aws").call(operation, None, bool)
+            assert raised.value.kind == "unavailable"

@@ -6,16 +6,11 @@ import pytest
 from shared.model import ec2_names
 from shared.model.ec2 import EC2NodeClass, MetadataOptions
 from tests.integration.test_crds import dry_run, refusal
+from tests.support.ec2_objects import ec2_class
 from tests.support.manifests import requirement
 
 PATH = "/apis/karpenter.k8s.aws/v1/ec2nodeclasses"
 TAGGED = [{"tags": {"discovery": "blue"}}]
-SPEC = {
-    "role": "nodes",
-    "amiSelectorTerms": [{"alias": "al2023@latest"}],
-    "subnetSelectorTerms": TAGGED,
-    "securityGroupSelectorTerms": TAGGED,
-}
 
 
 def card(index, device, kind="interface"):
@@ -27,9 +22,7 @@ def disk(**ebs):
 
 
 def admit(kube, changes):
-    spec = {name: value for name, value in (SPEC | changes).items() if value is not None}
-    body = {"apiVersion": EC2NodeClass.API_VERSION, "kind": "EC2NodeClass", "metadata": {"name": "case"}, "spec": spec}
-    return kube.request("POST", PATH, body, params={"dryRun": "All"})
+    return kube.request("POST", PATH, ec2_class(**changes), params={"dryRun": "All"})
 
 
 @pytest.mark.parametrize(

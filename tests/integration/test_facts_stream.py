@@ -173,3 +173,11 @@ async def test_changes_made_during_a_broken_connection_arrive(bus, nats_url, cut
             proxy.mend()
             await until(lambda: pods_in(feed) == source.pods)
             assert await feed.confirm()
+
+
+async def test_a_view_is_never_fresh_under_a_watcher_of_another_provider(bus):
+    ours, other = ViewFeed(bus, [PodRecord], utc_now, "aws"), ViewFeed(bus, [PodRecord], utc_now)
+    async with running(ours.run(), other.run(), Source(bus, "a", provider="aws").run()):
+        await until(ours.is_fresh)
+        assert await ours.confirm()
+        assert not other.is_fresh() and not pods_in(other)

@@ -41,7 +41,12 @@ class Feed:
 
     def __init__(self, watcher, kinds, random, weather):
         self.view = ClusterView()
-        self._watcher, self._kinds, self._random, self._weather = watcher, set(kinds), random, weather
+        self._watcher, self._kinds, self._random, self._weather = (
+            watcher,
+            {*kinds, self.view.class_kind},
+            random,
+            weather,
+        )
         self._arrives_at = defaultdict(float)  # by kind: its last message
         self._generation, self._cut_off = 0, False
         self._replay()

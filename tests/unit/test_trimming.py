@@ -5,7 +5,10 @@ import pytest
 
 from services.watcher.trimming import trimmed
 from shared.model.cluster import BIND_COMPLETED, PersistentVolumeClaim
+from shared.model.ec2 import EC2NodeClass
+from shared.model.ec2_names import CLASS_HASH
 from shared.planning.inputs import DEFAULT_SPREAD_KINDS
+from tests.support.ec2_objects import ec2_class
 
 
 def trim(kind, manifest):
@@ -28,3 +31,12 @@ def test_a_volume_claim_keeps_the_annotation_that_says_it_is_bound():
     manifest = {"metadata": {"annotations": {BIND_COMPLETED: "yes", "note": "secret"}}, "spec": {"volumeName": "v"}}
     found = trim(PersistentVolumeClaim, manifest)
     assert found.bound and list(found.annotations) == [BIND_COMPLETED]
+
+
+def test_no_copy_of_a_class_s_user_data_is_published():
+    manifest = ec2_class(userData="hunter2", newerThanUs="hunter2")
+    copies = dict.fromkeys(("kubectl.kubernetes.io/last-applied-configuration", "kapp.k14s.io/original"), "hunter2")
+    manifest["metadata"]["annotations"] = copies | {CLASS_HASH: "1"}
+    found = trim(EC2NodeClass, manifest)
+    assert b"hunter2" not in msgspec.json.encode(found)
+    assert (found.annotations, found.spec.role) == ({CLASS_HASH: "1"}, "nodes")

@@ -11,6 +11,7 @@ from typing import Literal
 
 import msgspec
 
+from services.cli.plan.classes import catalog_for
 from services.cli.plan.scenario import scenario_of
 from services.cli.plan.table import print_table
 from shared.catalogs import CatalogError, load_catalog
@@ -38,8 +39,8 @@ class Options:
 
 def run_plan(paths: Sequence[Path], options: Options) -> int:
     try:
-        catalog = load_catalog(options.catalog)
-        problem, notes = load(paths, catalog, _default_spread(options.scheduler_config))
+        given = load_catalog(options.catalog) if options.catalog else None
+        problem, catalog, notes = load(paths, given, _default_spread(options.scheduler_config))
     except (CatalogError, InputError) as error:
         print(f"error: {printable(str(error))}", file=sys.stderr)
         return BAD_INPUT
@@ -63,11 +64,14 @@ def run_plan(paths: Sequence[Path], options: Options) -> int:
 
 
 def load(
-    paths: Sequence[Path], catalog: Catalog, default_spread: Sequence[SpreadConstraint] = ()
-) -> tuple[Problem, list[str]]:
+    paths: Sequence[Path], given: Catalog | None, default_spread: Sequence[SpreadConstraint] = ()
+) -> tuple[Problem, Catalog, list[str]]:
     gc.disable()  # a cluster's dump is millions of objects, which the collector would walk again and again
     try:
-        return scenario_of(decode_objects(read_documents(paths)), catalog, default_spread)
+        objects = decode_objects(read_documents(paths))
+        catalog, class_notes = catalog_for(objects, given)
+        problem, notes = scenario_of(objects, catalog, default_spread)
+        return problem, catalog, [*class_notes, *notes]
     finally:
         gc.enable()
 

@@ -44,6 +44,7 @@ _DEFAULT_POOL_NOTE = "With no NodePool given, the default is on-demand, linux, a
 _TAKEN_AS_GIVEN = (Node, DaemonSet, Namespace, Service, PersistentVolume, CSINode, VolumeAttachment, ClusterPolicy)
 _CLOUD_LABELS = (
     "karpenter.k8s.aws/",
+    "topology.k8s.aws/",
     "karpenter.kwok.sh/instance-",
     "karpenter.azure.com/",
     "eks.amazonaws.com/instance-",

@@ -1,0 +1,1 @@
+"""EC2NodeClasses: their controller, and what a launch needs from one."""

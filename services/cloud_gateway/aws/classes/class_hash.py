@@ -1,0 +1,47 @@
+"""The hash by which a node is known to come from an older version of its class. Pure.
+
+Hashes are only compared at equal versions. Ours is no version of Karpenter's, so each restamps the other's claims.
+"""
+
+from collections.abc import Mapping
+
+from msgspec.structs import replace
+
+from shared.model import conditions
+from shared.model.ec2 import EC2NodeClassSpec
+from shared.model.ec2_names import CLASS_HASH, CLASS_HASH_VERSION
+from shared.model.karpenter import NodeClaim
+from shared.model.meta import Labels, canonical_json, content_hash
+
+VERSION = "joiner-v1"  # any change to what an existing class hashes to needs a new one
+CLASS_DRIFT = "NodeClassDrift"
+
+
+def stamp(spec: EC2NodeClassSpec, ca_bundle: str) -> Labels:
+    """Selectors are left out: what counts is what they find."""
+    fixed = replace(
+        spec,
+        subnet_selector_terms=(),
+        security_group_selector_terms=(),
+        ami_selector_terms=(),
+        capacity_reservation_selector_terms=(),
+        ip_prefix_count=None,
+        ami_family=spec.family,
+        user_data=spec.user_data or None,
+        detailed_monitoring=spec.detailed_monitoring or None,
+        block_device_mappings=tuple(sorted(spec.block_device_mappings, key=canonical_json)),
+    )
+    return {CLASS_HASH: content_hash(canonical_json([fixed, ca_bundle])), CLASS_HASH_VERSION: VERSION}
+
+
+def restamped(claim: NodeClaim, class_annotations: Mapping[str, str], ours: Labels) -> Labels:
+    """What to put on a claim that bears another version. One that was outdated keeps its hash, and so stays drifted."""
+    version, old_hash = claim.annotations.get(CLASS_HASH_VERSION), claim.annotations.get(CLASS_HASH)
+    if version == VERSION or not (old_hash or claim.provider_id):  # its launch will stamp it
+        return {}
+    if version and version == class_annotations.get(CLASS_HASH_VERSION) and CLASS_HASH in class_annotations:
+        outdated = old_hash != class_annotations[CLASS_HASH]
+    else:
+        drifted = claim.status.condition(conditions.DRIFTED)
+        outdated = bool(drifted and drifted.status == "True" and drifted.reason == CLASS_DRIFT)
+    return {CLASS_HASH_VERSION: VERSION} if outdated and old_hash else ours

@@ -29,6 +29,10 @@ rules:
   - apiGroups: [joiner.sh]
     resources: [clusterpolicies]
     verbs: [get, list, watch]
+  # Only Karpenter's is asked for.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, list, watch]
   # To check who calls the REST API. Kubernetes answers these and stores nothing.
   - apiGroups: [authentication.k8s.io]
     resources: [tokenreviews]

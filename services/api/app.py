@@ -18,6 +18,7 @@ from services.api import (
     plans,
     replay,
     schemas,
+    takeover,
     why_nodes,
     why_pods,
 )
@@ -37,6 +38,7 @@ _ROUTERS = (
     events.router,
     blocked_savings.router,
     replay.router,
+    takeover.router,
     why_nodes.router,
     why_pods.router,
 )

@@ -1,16 +1,12 @@
 """`joiner pause` and `joiner resume`. They write to Kubernetes, so they work while Joiner's own services are down."""
 
 import asyncio
-import os
-from contextlib import AsyncExitStack
 from http import HTTPStatus
 from pathlib import Path
 
-import msgspec
 import typer
 
-from services.cli.stack.local import no_proxy_for_loopback
-from services.cli.stack.state import SUMMARY_FILE
+from services.cli.cluster import ClusterError, addresses_of, connect
 from shared.model import names
 from shared.model.halts import is_paused
 from shared.model.karpenter import NodePool
@@ -18,55 +14,28 @@ from shared.model.policy import POLICY_NAME, ClusterPolicy
 from shared.runtime.kube import MERGE_PATCH, Kube, KubeError, path_of
 
 
-class BrakeError(Exception):
-    """For the user to read."""
-
-
-class _Summary(msgspec.Struct):
-    kubeconfig: str
-
-
 def run_brake(pool: str | None, kubeconfig: Path | None, state_dir: Path | None, *, paused: bool) -> int:
-    os.environ.update(no_proxy_for_loopback(os.environ))
     try:
-        typer.echo(asyncio.run(_set_brake(_kubeconfig(kubeconfig, state_dir), pool, paused)))
-    except BrakeError as error:
+        typer.echo(asyncio.run(_set_brake(addresses_of(kubeconfig, state_dir).kubeconfig, pool, paused)))
+    except ClusterError as error:
         typer.echo(str(error), err=True)
         return 1
     return 0
 
 
-def _kubeconfig(given: Path | None, state_dir: Path | None) -> Path:
-    if given and not state_dir:
-        return given
-    if given or not state_dir:
-        raise typer.BadParameter("name the cluster with either --kubeconfig or --state-dir")
-    try:
-        return Path(msgspec.json.decode((state_dir / SUMMARY_FILE).read_bytes(), type=_Summary).kubeconfig)
-    except (OSError, msgspec.DecodeError) as error:
-        raise BrakeError(f"Found no running stack in {state_dir}: {error}") from error
-
-
-async def _set_brake(kubeconfig: Path, pool: str | None, paused: bool) -> str:
-    async with AsyncExitStack() as resources:
-        try:
-            kube = await resources.enter_async_context(Kube.connect(kubeconfig))
-        except Exception as error:  # the client has no common base for what a bad file raises
-            raise BrakeError(f"Cannot read the kubeconfig {kubeconfig}: {error}") from error
-        try:
-            await (_set_for_all(kube, paused) if pool is None else _set_for_pool(kube, pool, paused))
-            whom = "all pools" if pool is None else f"NodePool {pool}"
-            if paused:
-                return f"Paused voluntary disruption for {whom}. Drains under way finish, and scale-up goes on."
-            return await _still_paused(kube, pool) or f"Resumed voluntary disruption for {whom}."
-        except KubeError as error:
-            raise BrakeError(f"Cannot use the cluster in {kubeconfig}: {error}") from error
+async def _set_brake(kubeconfig: str, pool: str | None, paused: bool) -> str:
+    async with connect(kubeconfig) as kube:
+        await (_set_for_all(kube, paused) if pool is None else _set_for_pool(kube, pool, paused))
+        whom = "all pools" if pool is None else f"NodePool {pool}"
+        if paused:
+            return f"Paused voluntary disruption for {whom}. Drains under way finish, and scale-up goes on."
+        return await _still_paused(kube, pool) or f"Resumed voluntary disruption for {whom}."
 
 
 async def _set_for_pool(kube: Kube, name: str, paused: bool) -> None:
     known = sorted(each.name for each in await kube.all(NodePool))
     if name not in known:
-        raise BrakeError(f"There is no NodePool {name!r}. The cluster has: {', '.join(known) or 'none'}.")
+        raise ClusterError(f"There is no NodePool {name!r}. The cluster has: {', '.join(known) or 'none'}.")
     patch = {"metadata": {"annotations": {names.PAUSED: "true" if paused else None}}}
     await kube.request("PATCH", path_of(NodePool, name), patch, content_type=MERGE_PATCH)
 
@@ -87,7 +56,7 @@ async def _create_policy(kube: Kube) -> None:
         await kube.request("POST", path_of(ClusterPolicy), empty)
     except KubeError as error:
         if error.status == HTTPStatus.NOT_FOUND:
-            raise BrakeError("The cluster lacks the ClusterPolicy CRD. Is Joiner installed there?") from error
+            raise ClusterError("The cluster lacks the ClusterPolicy CRD. Is Joiner installed there?") from error
         if error.status != HTTPStatus.CONFLICT:  # someone else was quicker
             raise
 

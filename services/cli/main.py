@@ -79,6 +79,14 @@ def resume(pool: PoolArgument = None, kubeconfig: ClusterOption = None, state_di
     raise typer.Exit(run_brake(pool, kubeconfig, state_dir, paused=False))
 
 
+@app.command("hand-back")
+def hand_back(kubeconfig: ClusterOption = None, state_dir: StackOption = None) -> None:
+    """Once Joiner has stopped, undo what it left half done, so that Karpenter can take over."""
+    from services.cli.hand_back import run_hand_back
+
+    raise typer.Exit(run_hand_back(kubeconfig, state_dir))
+
+
 @app.command()
 def rebuild(state_dir: StackOption = None) -> None:
     """Rebuild the read models from the event log, in a local stack or at DATABASE_URL. Services may keep running."""

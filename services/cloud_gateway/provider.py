@@ -45,5 +45,8 @@ class Provider(Protocol):
     async def instances(self) -> Sequence[InstanceSummary]:
         """All of this cluster's, and no others."""
 
+    async def check(self) -> str:
+        """Tries the credentials with calls that change nothing, and says what it reached."""
+
     async def interruptions(self) -> Sequence[Interruption]:
         """Each is repeated until its instance is terminated."""

@@ -20,7 +20,7 @@ from shared.model.providers import CloudProvider
 from shared.runtime.bus import BUS_ERRORS, Bus
 from shared.runtime.cloud import OBSERVING, CloudError, HookResult, InstanceRef, Market, Reply, Request, pack, unpack
 
-_READS = ("market", "sold_out", "list", "exists")
+_READS = ("market", "sold_out", "list", "exists", "check")
 _CONCURRENT_CALLS = 64
 _HOOK_SECONDS = 5  # within the caller's own timeout, so that it learns which hook hangs
 
@@ -91,6 +91,8 @@ class CloudServer:
                 return await provider.instances()
             case "exists":
                 return await provider.exists(decode(request.argument, type=str))
+            case "check":
+                return await provider.check()
             case "hooks":
                 claim = decode(request.argument, type=NodeClaim)
                 return await asyncio.gather(*(_run_hook(*hook, claim) for hook in provider.registration_hooks.items()))

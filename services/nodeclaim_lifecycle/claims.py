@@ -1,6 +1,7 @@
 """Takes each claim through launch, registration and initialisation."""
 
 import asyncio
+from datetime import timedelta
 
 import structlog
 
@@ -18,6 +19,7 @@ from shared.model import conditions
 from shared.model.cluster import Node
 from shared.model.karpenter import NodeClaim
 from shared.model.meta import Condition, Json
+from shared.model.takeover import settling_seconds
 from shared.runtime.context import Context
 from shared.runtime.kube import KubeError
 from shared.runtime.kube_events import Notice
@@ -69,20 +71,25 @@ class Claims:
 
         waits: list[float] = []
         if not claim.deleting:
-            deadline = next_deadline(claim, self._settings)
+            deadline = self._deadline(claim)
             if deadline and deadline.at <= context.now():
                 return await self._give_up(claim, deadline)
             if not (claim := await self._advance(claim)):
                 return None
             if not (claim.initialized or claim.deleting) and (pause := self._pauses.seconds_left(name)) is not None:
                 waits.append(pause)
-            if deadline := next_deadline(claim, self._settings):
+            if deadline := self._deadline(claim):
                 waits.append(context.seconds_until(deadline.at))
         if context.fold.log.reachable:
             await context.gate.record(*chronicle.milestones(claim))
         else:
             waits.append(5)
         return min(waits, default=None)
+
+    def _deadline(self, claim: NodeClaim) -> Deadline | None:
+        view, now = self._context.view, self._context.now()
+        settling = settling_seconds(view, now, claim.pool_name)
+        return next_deadline(claim, self._settings, now + timedelta(seconds=settling) if settling else None)
 
     def _newest(self, name: str) -> NodeClaim | None:
         seen, written = self._context.view.get(NodeClaim, name), self._written.get(name)
@@ -161,7 +168,7 @@ class Claims:
             self._pauses.forget(claim.name)
             if not (live := await self._advance(live)) or live.deleting:
                 return None
-        still = next_deadline(live, self._settings)
+        still = self._deadline(live)
         if still is None or still.at > context.now():
             return 0
         logger.info("giving up a NodeClaim", claim=claim.name, reason=still.reason, why=still.message)

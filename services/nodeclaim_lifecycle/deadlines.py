@@ -17,7 +17,9 @@ class Deadline:
     message: str
 
 
-def next_deadline(claim: NodeClaim, settings: LifecycleSettings) -> Deadline | None:
+def next_deadline(
+    claim: NodeClaim, settings: LifecycleSettings, earliest_expiry: datetime | None = None
+) -> Deadline | None:
     deadlines = []
 
     def after(clock: str, limit: timedelta, reason: str, stage: str) -> None:
@@ -32,5 +34,5 @@ def next_deadline(claim: NodeClaim, settings: LifecycleSettings) -> Deadline | N
         after(conditions.REGISTERED, settings.initialization_timeout, "initialization_timeout", conditions.INITIALIZED)
     if claim.expires_at:
         message = f"its expireAfter of {claim.spec.expire_after} has passed"
-        deadlines.append(Deadline(claim.expires_at, EXPIRED, message))
+        deadlines.append(Deadline(max(claim.expires_at, earliest_expiry or claim.expires_at), EXPIRED, message))
     return min(deadlines, default=None)

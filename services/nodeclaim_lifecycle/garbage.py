@@ -15,6 +15,7 @@ from shared.model import conditions
 from shared.model.cluster import Node
 from shared.model.karpenter import NodeClaim, NodeClaimStatus
 from shared.model.meta import KubeObject
+from shared.model.takeover import settling_seconds
 from shared.model.view import ClusterView
 from shared.runtime.cloud import InstanceRef, InstanceSummary
 from shared.runtime.context import Context
@@ -54,6 +55,8 @@ class GarbageCollector:
         context = self._context
         if not context.feed.is_fresh():
             return 1
+        if settling := settling_seconds(context.view, context.now()):
+            return min(settling, _EAGER_SECONDS)
         claims = [claim for claim in context.view.all(NodeClaim) if _expects_instance(claim, context.view)]
         instances = [each for each in await context.cloud.instances() if not each.terminating]
         alive = {each.provider_id for each in instances}

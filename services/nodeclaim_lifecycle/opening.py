@@ -104,7 +104,7 @@ class Opener:
         wait.usable_since = {node.name: wait.usable_since.get(node.name, now) for node in usable}
         if now < wait.ends_at() and (len(usable) < len(closed) or self._more_are_coming(group)):
             return context.seconds_until(min([wait.ends_at(), *wait.patience_ends()]))
-        await asyncio.gather(*(context.effects.edit(node, _open) for node in usable or closed))
+        await asyncio.gather(*(context.effects.edit(node, opening_patch) for node in usable or closed))
         wait.usable_since = {}
         return _QUIET_TIME.total_seconds()  # for those that stay closed
 
@@ -123,7 +123,7 @@ def _has_registered(member: Machine) -> bool:
     return member.node is not None and names.REGISTERED in member.node.labels
 
 
-def _open(node: Node) -> Json:
+def opening_patch(node: Node) -> Json:
     """It lifts the cordon's taint too: the node controller would take its time over so many."""
     if names.OPENS_WITH not in node.annotations:
         return {}

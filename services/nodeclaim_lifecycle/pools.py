@@ -14,8 +14,10 @@ from shared.model.pool_hash import hash_annotations
 from shared.model.pool_validation import validation_errors
 from shared.model.providers import NodeClass
 from shared.model.quantities import format_resources, parse_resources
+from shared.model.takeover import MANAGED
 from shared.runtime.context import Context
 from shared.runtime.patches import metadata_patch
+from shared.runtime.takeover import take_over
 from shared.runtime.work_queue import WorkQueue
 
 _COUNTER_DELAY_SECONDS = 1  # so that a burst of nodes costs one write
@@ -65,6 +67,8 @@ class Pools:
         pool = context.view.get(NodePool, name)
         if pool is None or not context.view.owns(pool.node_class_ref):
             return
+        if not (pool := await take_over(context, pool)):
+            return
         members = by_pool(fleet(context.view, context.state))[name]
         pool = await context.effects.edit_status(pool, partial(self._status, members=members))
         if pool and pool.status.is_true(conditions.VALIDATION_SUCCEEDED):
@@ -105,7 +109,13 @@ class Pools:
             for member in members:
                 if member.claim.uid:
                     await edit(member.claim, restamp)
-        await edit(pool, lambda live: metadata_patch(live, annotations=hash_annotations(live)))
+        # A pool that was replaced meanwhile has lost our mark. With a hash, it would pass for Karpenter's.
+        await edit(
+            pool,
+            lambda live: (
+                metadata_patch(live, annotations=hash_annotations(live)) if MANAGED in live.annotations else {}
+            ),
+        )
 
 
 def _validation(pool: NodePool) -> Condition:

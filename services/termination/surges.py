@@ -14,6 +14,7 @@ from shared.model.pod_spec import Pod
 from shared.model.pods import PodRecord, record_of
 from shared.model.surge import deployment_key, is_surged
 from shared.runtime.context import Context
+from shared.runtime.kube import Kube
 from shared.runtime.kube_events import Notice
 from shared.runtime.work_queue import WorkQueue
 
@@ -39,6 +40,11 @@ def surge_patch(pod: Pod, deployment: Deployment, deadline: datetime) -> Json:
             "ownerReferences": [owner, *others],
         }
     }
+
+
+async def replica_set_of(kube: Kube, surged: Pod) -> ReplicaSet | None:
+    deployment = deployment_key(record_of(surged))
+    return await kube.get(ReplicaSet, f"{deployment}-{surged.annotations[names.SURGED_HASH]}") if deployment else None
 
 
 def restore_patch(pod: Pod, replica_set: ReplicaSet | None) -> Json:
@@ -103,8 +109,7 @@ class Surges:
         live = await context.kube.get(Pod, key)
         if not (live and is_surged(record := record_of(live)) and surge_deadline(record) == deadline):
             return None  # the view lags, and its next word wakes us
-        owner = f"{deployment_key(record)}-{live.annotations[names.SURGED_HASH]}"
-        replica_set = await context.kube.get(ReplicaSet, owner) if deployment_key(record) else None
+        replica_set = await replica_set_of(context.kube, live)
         if await context.effects.edit(live, partial(restore_patch, replica_set=replica_set)):
             _SURGES.labels("undone").inc()
             message = "it could not hand over to a Ready successor in time, so it is back in its ReplicaSet for now"

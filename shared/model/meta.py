@@ -91,6 +91,7 @@ class KubeObject(KubeValue, frozen=True, kw_only=True):
     API_VERSION: ClassVar[str]
     KIND: ClassVar[str]
     PLURAL: ClassVar[str]
+    FIELD_SELECTOR: ClassVar[str] = ""  # if only some of the kind are ever listed or watched
 
     metadata: ObjectMeta = ObjectMeta()
 

@@ -1,6 +1,6 @@
 """Every write to Kubernetes or to the cloud. The deciding code sees only the `Effects` protocol."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from http import HTTPStatus
 from typing import Literal, Protocol
 
@@ -55,6 +55,34 @@ class Effects(Protocol):
         """Starts the termination. Returns True once the instance is gone."""
 
 
+async def edit_object(
+    kube: Kube,
+    known: K,
+    change: Callable[[K], Json],
+    subresource: str = "",
+    before_write: Callable[[], Awaitable[None]] | None = None,
+) -> K | None:
+    """`Effects.edit`, for the command line too."""
+    kind, current = type(known), known
+    for _ in range(_CONFLICT_ATTEMPTS):
+        if not (patch := change(current)):
+            return current
+        patch["metadata"] = patch.get("metadata", {}) | {"resourceVersion": current.metadata.resource_version}
+        if before_write:
+            await before_write()
+        try:
+            path = path_of(kind, known.key) + subresource
+            return msgspec.json.decode(await kube.request("PATCH", path, patch, content_type=MERGE_PATCH), type=kind)
+        except KubeError as error:
+            if error.status not in _GONE:
+                raise
+        live = await kube.get(kind, known.key)
+        if live is None or live.uid != known.uid:
+            return None
+        current = live
+    raise KubeError(HTTPStatus.CONFLICT, f"{kind.KIND} {known.key} keeps changing")
+
+
 class LiveEffects:
     def __init__(self, kube: Kube, cloud: CloudClient, lease: Lease, recorder: EventRecorder) -> None:
         self._kube, self._cloud, self._lease, self._recorder = kube, cloud, lease, recorder
@@ -77,25 +105,7 @@ class LiveEffects:
         return await self._patch(known, lambda live: {"status": fields} if (fields := change(live)) else {}, "/status")
 
     async def _patch(self, known: K, change: Callable[[K], Json], subresource: str) -> K | None:
-        kind, current = type(known), known
-        for _ in range(_CONFLICT_ATTEMPTS):
-            if not (patch := change(current)):
-                return current
-            patch["metadata"] = patch.get("metadata", {}) | {"resourceVersion": current.metadata.resource_version}
-            await self._lease.confirm()
-            try:
-                path = path_of(kind, known.key) + subresource
-                return msgspec.json.decode(
-                    await self._kube.request("PATCH", path, patch, content_type=MERGE_PATCH), type=kind
-                )
-            except KubeError as error:
-                if error.status not in _GONE:
-                    raise
-            live = await self._kube.get(kind, known.key)
-            if live is None or live.uid != known.uid:
-                return None
-            current = live
-        raise KubeError(HTTPStatus.CONFLICT, f"{kind.KIND} {known.key} keeps changing")
+        return await edit_object(self._kube, known, change, subresource, self._lease.confirm)
 
     async def delete(self, target: Fact, grace_seconds: int | None = None) -> None:
         await self._lease.confirm()

@@ -17,6 +17,7 @@ from shared.model.pod_spec import Pod
 from shared.model.pods import PodRecord
 from shared.model.policy import ClusterPolicy
 from shared.model.providers import CLASS_KINDS, CloudProvider
+from shared.model.takeover import KarpenterLease
 from shared.model.view import Fact
 from shared.planning.inputs import DEFAULT_SPREAD_KINDS, INPUT_KINDS
 
@@ -25,6 +26,7 @@ WATCHED: tuple[type[KubeObject], ...] = (
     *CLASS_KINDS.values(),
     NodeClaim,
     ClusterPolicy,
+    KarpenterLease,
     PodDisruptionBudget,
     *INPUT_KINDS,
     *DEFAULT_SPREAD_KINDS,

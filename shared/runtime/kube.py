@@ -92,7 +92,7 @@ class Kube:
 
     async def pages(self, kind: type[KubeObject], field_selector: str = "") -> AsyncIterator[Page]:
         """A live list, all of it from one snapshot. Raises 410 if that expires on the way."""
-        query: dict[str, str | int] = {"limit": PAGE_SIZE, "fieldSelector": field_selector}
+        query: dict[str, str | int] = {"limit": PAGE_SIZE, "fieldSelector": field_selector or kind.FIELD_SELECTOR}
         while True:
             page = msgspec.json.decode(await self.request("GET", path_of(kind), query=query), type=Page)
             yield page
@@ -119,6 +119,7 @@ class Kube:
         Raises if that end is more than `patience` late, as on a connection that has gone silent.
         """
         query = {"watch": 1, "resourceVersion": since, "allowWatchBookmarks": "true", "timeoutSeconds": seconds}
+        query["fieldSelector"] = kind.FIELD_SELECTOR
         async with self._open("GET", path_of(kind), None, query, JSON, seconds + patience, True) as reply:
             yield (rest := b"")
             async for chunk in reply.content.iter_any():

@@ -93,7 +93,7 @@ class Process(Generic[S]):
         return lease
 
     async def lead_with_view(self, kinds: Collection[type[Fact]]) -> tuple[Context, Lease]:
-        """Keeps a view warm while standing by. Returns once this replica leads and its view is fresh."""
+        """Keeps a view warm while standing by. Returns once it leads, its view is fresh, and Karpenter is gone."""
         kube, feed = await self.connect_kube(), self.follow_view(kinds)
         lease = await self.lead()
         fold = Fold(EventLog(self.database))
@@ -102,6 +102,10 @@ class Process(Generic[S]):
         recorder = EventRecorder(kube, utc_now)
         self.spawn(fold.follow(), recorder.run())
         await feed.wait_until_fresh()
+        if not self.settings.observe:
+            self.readiness.checks[_STARTING] = lambda: bool(feed.karpenter.holders())  # ready, like any standby
+            await feed.karpenter.wait_until_gone(feed.is_fresh)
+            self.spawn(feed.karpenter.stop_on_return())
         gate = Gate(fold, feed.view, lease.writer, utc_now)
         effects = ObservingEffects() if self.settings.observe else LiveEffects(kube, cloud, lease, recorder)
         return Context(utc_now, feed, fold, gate, kube, cloud, effects), lease

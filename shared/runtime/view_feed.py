@@ -16,9 +16,11 @@ from prometheus_client import Counter, Gauge
 
 from shared.model.pods import PodRecord
 from shared.model.providers import CloudProvider
+from shared.model.takeover import KarpenterLease
 from shared.model.view import ClusterView, Fact
 from shared.runtime.bus import BUS_ERRORS, Bus
 from shared.runtime.facts import ANY_MARKER, FACT_TYPES, MARKER_SECONDS, Generation, Marker
+from shared.runtime.karpenter_watch import KarpenterWatch
 
 FRESH_TICKS = 5  # a view is stale once it has missed, or lags by, this many markers
 _FRESH_FOR = timedelta(seconds=FRESH_TICKS * MARKER_SECONDS)
@@ -47,9 +49,10 @@ class ViewFeed:
         now: Callable[[], datetime],
         provider: CloudProvider = "simulated",
     ) -> None:
-        """The provider's node classes are always followed."""
+        """The provider's node classes and Karpenter's lease are always followed."""
         self.view = ClusterView(provider)
-        kinds = {*kinds, self.view.class_kind}
+        kinds = {*kinds, self.view.class_kind, KarpenterLease}
+        self.karpenter = KarpenterWatch(self.view)
         self._bus, self._now = bus, now
         self._with_pods = PodRecord in kinds
         self._decoders = {

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from services.cloud_gateway.provider import Interruption, RegistrationHook
 from services.cloud_gateway.simulated import faults
-from services.cloud_gateway.simulated.store import PROVIDER_PREFIX, MachineStore, SimulatedMachine
+from services.cloud_gateway.simulated.store import KWOK_MARK, PROVIDER_PREFIX, MachineStore, SimulatedMachine
 from shared.catalogs.kwok import reservation_of
 from shared.events.types import Purchase
 from shared.model import conditions, names
@@ -19,7 +19,6 @@ from shared.runtime.kube import Kube
 
 _SHORTAGE_MEMORY = timedelta(minutes=3)
 _SHUTDOWN_TIME = timedelta(seconds=0.2)
-_KWOK_MARK = {"kwok.x-k8s.io/node": "fake"}
 _HOOK = "simulated-attestation"
 
 
@@ -92,6 +91,11 @@ class SimulatedCloud:
             for each in self._store.all()
         ]
 
+    async def check(self) -> str:
+        return (
+            f"simulated, with {len(self._catalog.types)} instance types and {len(self._store.all())} machines"
+        )
+
     async def interruptions(self) -> Sequence[Interruption]:
         return [
             Interruption(each.instance.provider_id, each.reclaim_at) for each in self._store.all() if each.reclaim_at
@@ -149,7 +153,7 @@ def _instance(claim: NodeClaim, instance_type: InstanceType, offering: Offering)
     node_name = f"kwok-{claim.name[:49].rstrip('.-')}-{claim.uid[:8]}"
     labels = {**_pinned_labels(claim), **instance_type.node_labels(offering)}
     labels |= {alias: labels[key] for alias, key in names.LABEL_ALIASES.items() if key in labels}  # as kubelets do
-    labels |= _KWOK_MARK | {
+    labels |= KWOK_MARK | {
         names.HOSTNAME: node_name,
         "kwok-partition": "a",
         "eks-node-viewer/instance-price": f"{offering.usd_per_hour:f}",
@@ -160,5 +164,5 @@ def _instance(claim: NodeClaim, instance_type: InstanceType, offering: Offering)
         labels=labels,
         capacity=instance_type.capacity,
         allocatable=instance_type.allocatable,
-        annotations=_KWOK_MARK,
+        annotations=KWOK_MARK,
     )

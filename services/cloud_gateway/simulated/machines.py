@@ -7,6 +7,7 @@ from http import HTTPStatus
 import structlog
 
 from services.cloud_gateway.simulated import faults
+from services.cloud_gateway.simulated.adoption import adopt_nodes
 from services.cloud_gateway.simulated.kube_writes import STRATEGIC_PATCH, write
 from services.cloud_gateway.simulated.store import MachineStore, SimulatedMachine
 from shared.model.cluster import Node
@@ -22,7 +23,7 @@ from shared.runtime.work_queue import WorkQueue
 _HEARTBEAT = timedelta(seconds=15)
 _LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
 _BOOTING = "KubeletBooting"
-_RECOVERABLE = (_BOOTING, "NodeStatusUnknown")  # any other reason was set by hand, and is left to stand
+_RECOVERABLE = (_BOOTING, "NodeStatusUnknown", "NodeStatusNeverUpdated")  # any other was set by hand, and stands
 
 logger = structlog.get_logger()
 
@@ -38,6 +39,7 @@ class Machines:
 
     async def run(self) -> None:
         self._store.on_change = self._queue.add
+        adopt_nodes(self._store, self._view, self._now)
         self._view.observe(Node, lambda node: self._queue.add(node.name))
         for machine in self._store.all():
             self._queue.add(machine.node_name)
@@ -83,7 +85,7 @@ class Machines:
 
     async def _report_in(self, machine: SimulatedMachine, node: Node) -> None:
         now, ready = self._now(), node.status.condition(READY)
-        if machine.ready_at <= now and ready and ready.reason in _RECOVERABLE:
+        if machine.ready_at <= now and (ready is None or ready.reason in _RECOVERABLE):
             await self._set_ready(node.name, "True", "KubeletReady")
         if self._beat_at.setdefault(node.name, now + _HEARTBEAT) > now:
             return

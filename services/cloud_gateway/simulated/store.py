@@ -12,6 +12,7 @@ from shared.model.quantities import Resources
 from shared.runtime.cloud import Instance
 
 PROVIDER_PREFIX = "kwok://"
+KWOK_MARK = {"kwok.x-k8s.io/node": "fake"}
 _TOKEN_LIFE = timedelta(days=1)
 
 

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from services.cli.ask import get, why
+from services.cli.options import Output
 from services.cli.plan.command import plan
 from services.cli.run import SERVICES, run_service
 
@@ -77,6 +78,18 @@ def resume(pool: PoolArgument = None, kubeconfig: ClusterOption = None, state_di
     from services.cli.brake import run_brake
 
     raise typer.Exit(run_brake(pool, kubeconfig, state_dir, paused=False))
+
+
+@app.command()
+def doctor(
+    kubeconfig: ClusterOption = None,
+    state_dir: StackOption = None,
+    output: Annotated[Output, typer.Option("--output", "-o")] = Output.TABLE,
+) -> None:
+    """Check the cluster, NATS, Postgres and the cloud, and say what taking over from Karpenter would do."""
+    from services.cli.doctor.run import run_doctor
+
+    raise typer.Exit(run_doctor(kubeconfig, state_dir, output))
 
 
 @app.command("hand-back")

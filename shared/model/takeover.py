@@ -1,6 +1,5 @@
 """How a NodePool that Karpenter ran is told from one that is new or ours. All that it takes is on the objects."""
 
-from collections.abc import Iterable, Set
 from datetime import datetime, timedelta
 from typing import ClassVar
 
@@ -39,35 +38,34 @@ class KarpenterLease(KubeObject, frozen=True):
         return max(self.spec.lease_duration_seconds, _USUAL_LEASE_SECONDS)
 
 
-def terms_of(leases: Iterable[KarpenterLease]) -> set[str]:
-    """Each new holder starts a new term."""
-    return {f"{each.uid}/{each.spec.lease_transitions}" for each in leases}
-
-
-def is_karpenters(pool: NodePool, terms: Set[str]) -> bool:
+def is_karpenters(pool: NodePool, view: ClusterView) -> bool:
     """Whoever runs a pool gives it a hash, and we never do so before we have marked it."""
-    return pool.node_class_ref.ours and names.NODEPOOL_HASH in pool.annotations and not _is_marked(pool, terms)
+    return view.owns(pool.node_class_ref) and names.NODEPOOL_HASH in pool.annotations and not _is_marked(pool, view)
 
 
-def takeover_annotations(pool: NodePool, terms: Set[str], now: datetime) -> Labels:
+def takeover_annotations(pool: NodePool, view: ClusterView, now: datetime) -> Labels:
     """The mark and the brake go on in one write. Empty if the pool needs neither."""
-    if not pool.node_class_ref.ours or _is_marked(pool, terms):
+    if not view.owns(pool.node_class_ref) or _is_marked(pool, view):
         return {}
-    brake = {names.PAUSED: "true", TAKEN_OVER_AT: timestamp(now)} if is_karpenters(pool, terms) else {}
-    return {MANAGED: ",".join(sorted(terms)) or _NO_TERM, **brake}
+    brake = {names.PAUSED: "true", TAKEN_OVER_AT: timestamp(now)} if is_karpenters(pool, view) else {}
+    return {MANAGED: ",".join(sorted(_terms(view))) or _NO_TERM, **brake}
 
 
 def settling_seconds(view: ClusterView, now: datetime, pool_name: str | None = None) -> float:
     """How much longer that pool, or any, is settling. One that we have yet to take over has all of it ahead."""
-    terms = terms_of(view.all(KarpenterLease))
     pools = view.all(NodePool) if pool_name is None else filter(None, [view.get(NodePool, pool_name)])
     times = (
-        now if is_karpenters(each, terms) else parse_timestamp(each.annotations.get(TAKEN_OVER_AT)) for each in pools
+        now if is_karpenters(each, view) else parse_timestamp(each.annotations.get(TAKEN_OVER_AT)) for each in pools
     )
     ages = (now - each for each in times if each)
     # A time far ahead is a mistake, and holds nothing.
     return max(((SETTLING_TIME - age).total_seconds() for age in ages if abs(age) < SETTLING_TIME), default=0)
 
 
-def _is_marked(pool: NodePool, terms: Set[str]) -> bool:
-    return MANAGED in pool.annotations and terms <= set(pool.annotations[MANAGED].split(","))
+def _is_marked(pool: NodePool, view: ClusterView) -> bool:
+    return MANAGED in pool.annotations and _terms(view) <= set(pool.annotations[MANAGED].split(","))
+
+
+def _terms(view: ClusterView) -> set[str]:
+    """Each new holder of a lease starts a new term."""
+    return {f"{each.uid}/{each.spec.lease_transitions}" for each in view.all(KarpenterLease)}

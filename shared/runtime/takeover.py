@@ -5,7 +5,7 @@ import asyncio
 import structlog
 
 from shared.model.karpenter import NodePool
-from shared.model.takeover import KarpenterLease, is_karpenters, takeover_annotations, terms_of
+from shared.model.takeover import is_karpenters, takeover_annotations
 from shared.runtime.context import Context
 from shared.runtime.kube import KubeError
 from shared.runtime.kube_events import Notice
@@ -18,11 +18,11 @@ logger = structlog.get_logger()
 
 async def take_over(context: Context, pool: NodePool) -> NodePool | None:
     """Changes nothing on a pool that is ours already."""
-    terms = terms_of(context.view.all(KarpenterLease))
+    view = context.view
     marked = await context.effects.edit(
-        pool, lambda live: metadata_patch(live, annotations=takeover_annotations(live, terms, context.now()))
+        pool, lambda live: metadata_patch(live, annotations=takeover_annotations(live, view, context.now()))
     )
-    if marked and is_karpenters(pool, terms):
+    if marked and is_karpenters(pool, view):
         message = f"Joiner has taken it over from Karpenter, paused. `joiner resume {pool.name}` releases it"
         context.effects.notify(marked, Notice("TakenOver", message))
     return marked
@@ -31,7 +31,7 @@ async def take_over(context: Context, pool: NodePool) -> NodePool | None:
 async def take_over_all(context: Context) -> None:
     """Returns once the view shows the brake on every pool that Karpenter ran. Call it before removing anything."""
     view = context.view
-    while pools := [each for each in view.all(NodePool) if is_karpenters(each, terms_of(view.all(KarpenterLease)))]:
+    while pools := [each for each in view.all(NodePool) if is_karpenters(each, view)]:
         for pool in pools:
             try:
                 await take_over(context, pool)

@@ -1,0 +1,1 @@
+"""`joiner doctor`: checks what Joiner needs, and says what a takeover would do. It changes nothing."""

@@ -1,0 +1,131 @@
+"""The checks that ask Kubernetes."""
+
+import asyncio
+from collections.abc import Iterator
+from http import HTTPStatus
+
+import msgspec
+from shared.model.providers import foreign_class_kinds
+
+from services.cli.doctor.report import Check, Report
+from services.cli.stack.crds import CRDS
+from services.watcher.trimming import trimmed
+from shared.model.cluster import Node
+from shared.model.karpenter import NodeClaim, NodePool
+from shared.model.meta import Json, KubeObject
+from shared.model.pod_spec import Pod
+from shared.model.policy import ClusterPolicy
+from shared.model.takeover import KarpenterLease
+from shared.model.view import ClusterView
+from shared.runtime.facts import WATCHED
+from shared.runtime.kube import Kube, KubeError
+
+_OWN_REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+_WRITES = {  # by API group and resource
+    ("karpenter.sh", "nodeclaims"): ("create", "patch", "delete"),
+    ("karpenter.sh", "nodeclaims/status"): ("patch",),
+    ("karpenter.sh", "nodepools"): ("patch",),
+    ("karpenter.sh", "nodepools/status"): ("patch",),
+    ("", "nodes"): ("patch", "delete"),
+    ("", "pods"): ("patch", "delete"),
+    ("", "pods/eviction"): ("create",),
+    ("", "events"): ("create",),
+}
+_IGNORED_KINDS = {
+    "NodeOverlays": "/apis/karpenter.sh/v1alpha1/nodeoverlays",
+    "CapacityBuffers": "/apis/autoscaling.x-k8s.io/v1beta1/capacitybuffers",
+}
+
+
+async def check_version(kube: Kube) -> Check:
+    return Check("cluster", "ok", f"Kubernetes {(await _read(kube, '/version')).get('gitVersion', '')}")
+
+
+async def check_crds(kube: Kube, view: ClusterView) -> Check:
+    missing, exposed = [], []
+    kinds: list[type[KubeObject]] = [NodePool, NodeClaim, view.class_kind, ClusterPolicy]
+    for kind in kinds:
+        name = f"{kind.PLURAL}.{_group(kind)}"
+        served = await _read(kube, f"/apis/{kind.API_VERSION}")
+        if all(each["name"] != kind.PLURAL for each in served.get("resources", ())):
+            missing.append(name)
+        notes = (await _read(kube, f"{CRDS}/{name}")).get("metadata", {}).get("annotations", {})
+        if "meta.helm.sh/release-name" in notes and notes.get("helm.sh/resource-policy") != "keep":
+            exposed.append(name)
+    if missing:
+        return Check("crds", "failed", f"not installed: {', '.join(missing)}")
+    if exposed:
+        return Check(
+            "crds", "warning", f"removing their Helm release would delete {', '.join(exposed)}, and every node"
+        )
+    return Check("crds", "ok", f"all {len(kinds)} are served")
+
+
+async def check_rights(kube: Kube, view: ClusterView) -> Check:
+    async def allowed(verb: str, group: str, resource: str) -> bool:
+        resource, _, subresource = resource.partition("/")
+        wanted = {"verb": verb, "group": group, "resource": resource, "subresource": subresource}
+        reply = await kube.request("POST", _OWN_REVIEWS, {"spec": {"resourceAttributes": wanted}})
+        return bool(msgspec.json.decode(reply)["status"]["allowed"])
+
+    needed = list(_needed_rights(view))
+    answers = await asyncio.gather(*(allowed(*each) for each in needed))
+    if denied := [f"{verb} {resource}" for (verb, _, resource), yes in zip(needed, answers, strict=True) if not yes]:
+        return Check("rights", "failed", f"this user may not {', '.join(denied)}")
+    return Check("rights", "ok", f"this user has all {len(needed)} that Joiner needs")
+
+
+def _needed_rights(view: ClusterView) -> Iterator[tuple[str, str, str]]:
+    for kind in WATCHED:
+        if kind not in foreign_class_kinds(view.provider):
+            yield from ((verb, _group(kind), kind.PLURAL) for verb in ("get", "list", "watch"))
+    for (group, resource), verbs in _WRITES.items():
+        yield from ((verb, group, resource) for verb in verbs)
+    if view.provider == "aws":  # cloud-gateway keeps the class's status and finalizer
+        yield from (("patch", _group(view.class_kind), view.class_kind.PLURAL + each) for each in ("", "/status"))
+
+
+async def read_objects(kube: Kube, view: ClusterView, report: Report) -> None:
+    """Fills the view as the watcher would."""
+    kinds: list[type[KubeObject]] = [KarpenterLease, NodePool, view.class_kind, NodeClaim, Node, Pod]
+    for kind in kinds:
+        try:
+            async for page in kube.pages(kind):
+                for item in page.items or ():
+                    try:
+                        fact = trimmed(kind, item)
+                        view.apply(type(fact), fact.uid, fact)
+                    except (msgspec.DecodeError, ValueError) as error:
+                        name = msgspec.json.decode(item)["metadata"]["name"]
+                        report.unsupported.append(f"{kind.KIND} {name} cannot be read, and is set aside: {error}")
+        except KubeError as error:
+            report.checks.append(Check(kind.PLURAL, "failed", f"cannot be listed: {error}"))
+    for name, path in _IGNORED_KINDS.items():
+        if items := (await _read(kube, path)).get("items"):
+            report.unsupported.append(f"{name} are ignored, and the cluster has {len(items)}")
+
+
+async def check_karpenter(kube: Kube, view: ClusterView) -> Check:
+    """Waits for a renewal, or for the lease's duration."""
+    held = [each for each in view.all(KarpenterLease) if each.spec.holder_identity]
+    for _ in range(min(60, int(max((each.lapses_after for each in held), default=0)))):
+        await asyncio.sleep(1)
+        for before in held:
+            now = await kube.get(KarpenterLease, before.key)
+            if now and now.spec.holder_identity and now.spec != before.spec:
+                return Check("karpenter", "warning", f"it is renewing the lease {now.key}, so Joiner would wait")
+    return Check("karpenter", "ok", "nobody renews its lease" if held else "nobody holds its lease")
+
+
+async def _read(kube: Kube, path: str) -> Json:
+    """Empty if it is not there, or not ours to see."""
+    try:
+        return msgspec.json.decode(await kube.request("GET", path), type=dict)
+    except KubeError as error:
+        if error.status not in (HTTPStatus.NOT_FOUND, HTTPStatus.FORBIDDEN):
+            raise
+        return {}
+
+
+def _group(kind: type[KubeObject]) -> str:
+    return kind.API_VERSION.rpartition("/")[0]

@@ -1,0 +1,72 @@
+"""What a takeover would do to the objects in a view. Pure."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+from msgspec.structs import replace
+
+from services.cli.doctor.report import PoolOutlook
+from shared.capacity.outdated import DriftCheck
+from shared.events.fleet import Machine, by_pool, fleet
+from shared.events.state import State
+from shared.model import conditions, names
+from shared.model.catalog import Catalog
+from shared.model.halts import is_paused
+from shared.model.karpenter import NodePool
+from shared.model.meta import timestamp
+from shared.model.pods import PodRecord
+from shared.model.pool_hash import hash_annotations
+from shared.model.pool_validation import validation_errors
+from shared.model.takeover import is_karpenters
+from shared.model.view import ClusterView
+
+_EXPIRY_HORIZON = timedelta(days=1)
+
+
+def outlooks(view: ClusterView, catalog: Catalog | None, now: datetime) -> Iterator[PoolOutlook]:
+    members, check = by_pool(fleet(view, State())), DriftCheck(view, catalog, now)
+    for pool in sorted(view.all(NodePool), key=lambda each: each.name):
+        if not view.owns(pool.node_class_ref):
+            continue
+        going = {each.name for each in members[pool.name] if _is_going(each)}
+        staying = [each for each in members[pool.name] if not each.deleting]
+        yield PoolOutlook(
+            name=pool.name,
+            starts_paused=is_karpenters(pool, view) or is_paused(pool),
+            claims=len(members[pool.name]),
+            drifted={each.name: why for each in staying if (why := _drift(each, pool, check))},
+            expiring={
+                each.name: timestamp(at)
+                for each in staying
+                if (at := each.claim.expires_at) and at < now + _EXPIRY_HORIZON
+            },
+            being_removed=sorted(going),
+        )
+
+
+def _is_going(member: Machine) -> bool:
+    return member.deleting or member.claim.status.is_true(conditions.DISRUPTION_REASON)
+
+
+def _drift(member: Machine, pool: NodePool, check: DriftCheck) -> str:
+    """Against the hash that we would give the pool. A claim of another version is restamped, unless it has drifted."""
+    hashes, before = hash_annotations(pool), member.claim.status.condition(conditions.DRIFTED)
+    restamped = member.claim.annotations.get(names.NODEPOOL_HASH_VERSION) != hashes[names.NODEPOOL_HASH_VERSION]
+    ours = replace(pool, metadata=replace(pool.metadata, annotations={**pool.annotations, **hashes}))
+    found = check.of(member, ours) or (before if restamped else None)
+    return f"{found.reason}: {found.message}" if found else ""
+
+
+def unsupported(view: ClusterView) -> Iterator[str]:
+    for pool in sorted(view.all(NodePool), key=lambda each: each.name):
+        ref, about = pool.node_class_ref, f"NodePool {pool.name}"
+        if not view.owns(ref):
+            yield f"{about} is left alone: its {ref.kind} is not a class of the {view.provider} provider"
+            continue
+        if view.node_class(ref.name) is None:
+            yield f"{about} launches nothing: its {ref.kind} {ref.name} is missing or unreadable"
+        if pool.static:
+            yield f"{about} is static: its number of replicas is not kept"
+        yield from (f"{about} launches nothing: {error}" for error in validation_errors(pool))
+    if pods := sorted(each.key for each in view.all(PodRecord) if each.shape.claims_devices):
+        yield f"Pods that claim devices (DRA) get no new node: {pods[0]} and {len(pods) - 1} more"

@@ -42,7 +42,7 @@ def karpenters_node(kube, name, *, expire_after="720h", disrupted=False):
     kube.apply(
         {"apiVersion": "karpenter.sh/v1", "kind": "NodeClaim", "metadata": {"name": name, **shared}, "spec": spec}
     )
-    size = dict.fromkeys(("capacity", "allocatable"), {"cpu": "1900m", "memory": "7Gi", "pods": "29"})
+    size = {key: {"cpu": "1900m", "memory": "7Gi", "pods": "29"} for key in ("capacity", "allocatable")}
     true = ["Launched", "Registered", "Initialized", "Ready", *(["DisruptionReason"] if disrupted else [])]
     then = {"status": "True", "message": "", "lastTransitionTime": "2025-01-01T00:00:00Z"}
     status = {"providerID": f"kwok://{node_name}", "nodeName": node_name, **size}

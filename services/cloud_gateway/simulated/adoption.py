@@ -31,11 +31,7 @@ def adopt_nodes(store: MachineStore, view: ClusterView, now: Callable[[], dateti
 
 
 def _is_kwoks(node: Node) -> bool:
-    return (
-        node.provider_id == PROVIDER_PREFIX + node.name
-        and KWOK_MARK.items() <= node.annotations.items()
-        and node.annotations.get(faults.POWER_LOSS) != "true"
-    )
+    return node.provider_id == PROVIDER_PREFIX + node.name and node.annotations.get(faults.POWER_LOSS) != "true"
 
 
 def _instance(node: Node) -> Instance:

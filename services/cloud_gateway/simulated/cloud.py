@@ -92,9 +92,7 @@ class SimulatedCloud:
         ]
 
     async def check(self) -> str:
-        return (
-            f"simulated, with {len(self._catalog.types)} instance types and {len(self._store.all())} machines"
-        )
+        return f"simulated, with {len(self._catalog.types)} instance types and {len(self._store.all())} machines"
 
     async def interruptions(self) -> Sequence[Interruption]:
         return [

@@ -20,9 +20,9 @@ OLD_HASH = {names.NODEPOOL_HASH: "12345", names.NODEPOOL_HASH_VERSION: "v2"}
 BEATS = itertools.count()
 
 
-def renew(kube, transitions=0):
+def renew(kube):
     """By a clock that is years behind."""
-    spec = {"holderIdentity": "karpenter-0", "leaseDurationSeconds": 15, "leaseTransitions": transitions}
+    spec = {"holderIdentity": "karpenter-0", "leaseDurationSeconds": 15}
     spec["renewTime"] = f"2001-01-01T00:00:00.{next(BEATS):06}Z"
     metadata = {"name": LEASE, "namespace": "kube-system"}
     kube.apply({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata, "spec": spec})
@@ -110,11 +110,6 @@ def test_it_waits_takes_over_steps_back_and_hands_back(start_stack, tmp_path):
     assert {checks[each]["status"] for each in ("cluster", "crds", "rights", "nats", "postgres")} == {"ok"}
     assert (foreseen["starts_paused"], foreseen["claims"], foreseen["drifted"]) == (True, 4, {})
     assert (list(foreseen["expiring"]), foreseen["being_removed"]) == (["overdue"], ["chosen", "draining"])
-    observer = kubeconfig_with(kube.token_with("observer", "joiner-observer"), stack.kubeconfig, tmp_path / "config")
-    status, checks, _ = doctor("--kubeconfig", observer)
-    assert (status, checks["rights"]["status"]) == (1, "failed")
-    assert "create nodeclaims" in checks["rights"]["detail"]
-    assert "list" not in checks["rights"]["detail"]
 
     # The lease lapses. Karpenter's drain is finished, and its other removal is called off.
     eventually(lambda: notes("old").get(names.PAUSED) == "true")
@@ -129,17 +124,24 @@ def test_it_waits_takes_over_steps_back_and_hands_back(start_stack, tmp_path):
         assert condition(claim, "Drifted") is None
         assert "deletionTimestamp" not in claim["metadata"]
     assert not logged(stack, "RemovalDecided")
+    kube.delete("Lease", LEASE, "kube-system")
     assert joiner("doctor", *here).exit_code == 0
+    observer = kubeconfig_with(kube.token_with("observer", "joiner-observer"), stack.kubeconfig, tmp_path / "config")
+    status, checks, _ = doctor("--kubeconfig", observer)
+    assert (status, checks["rights"]["status"]) == (1, "failed")
+    assert "create nodeclaims" in checks["rights"]["detail"]
+    assert "list" not in checks["rights"]["detail"]
 
     assert joiner("resume", "old", *here).exit_code == 0
     eventually(lambda: not kube.names("Node") & {each for each in nodes if "overdue" not in each})
 
     # Karpenter comes back unannounced.
     pids = {each: stack.process(each).pid for each in ACTING}
-    renew(kube, transitions=1)
+    renew(kube)
     eventually(lambda: all(stack.process(each).pid != pid for each, pid in pids.items()))
     assert all("Karpenter has taken its lease" in stack.log(each) for each in ACTING)
     stack.supervisor.stop(launched)
+    kube.patch("Lease", LEASE, {"spec": {"holderIdentity": ""}}, "kube-system")
     assert [each["starts_paused"] for each in doctor(*here)[2]] == [True, True]
 
     (pod,) = kube.list("Pod", labels="app=new")

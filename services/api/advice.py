@@ -10,7 +10,7 @@ from pydantic import Field
 from services.api.schemas import Problem, Purchase, Schema
 from services.api.sources import GivenSources
 from shared.events.advice import standing_advice
-from shared.events.types import RemovalReason
+from shared.events.types import AdviceGiven, RemovalReason
 
 router = APIRouter()
 
@@ -50,6 +50,16 @@ class Advice(Schema):
     unpriced_nodes: int = Field(description="Those that the catalog lacks. They are in none of the sums.")
 
 
+class Mode(Schema):
+    observe: bool = Field(description="True if Joiner only watches and advises.")
+
+
+@router.get("/mode")
+async def get_mode(sources: GivenSources) -> Mode:
+    """Whether Joiner acts or only observes."""
+    return Mode(observe=sources.settings.observe)
+
+
 @router.get("/advice", responses={404: {"model": Problem}})
 async def get_advice(sources: GivenSources) -> Advice:
     """In observe mode: the nodes that Joiner would launch, remove or replace, what that saves, and what stays."""
@@ -58,6 +68,9 @@ async def get_advice(sources: GivenSources) -> Advice:
     sources.fresh_view()
     if not (standing := await standing_advice(sources.fold)):
         raise HTTPException(HTTPStatus.SERVICE_UNAVAILABLE, "there is no advice yet: is disruption running?")
+    vouched_until = await sources.fold.log.vouched_until(AdviceGiven)
+    if not vouched_until or vouched_until < sources.now():
+        raise HTTPException(HTTPStatus.SERVICE_UNAVAILABLE, "the advice is out of date: is disruption running?")
     advice, since = standing[0].advice, standing[1]
     saved = round(advice.usd_per_hour_after_launches - advice.usd_per_hour_settled, 6)
     return Advice.model_validate(msgspec.structs.asdict(advice) | {"since": since, "usd_per_hour_saved": saved})

@@ -12,8 +12,8 @@ from services.api.queries import Paging, page_by_name
 from services.api.sources import GivenSources, Sources
 from services.api.why_nodes import kept_of
 from shared.capacity.charges import prices_of
-from shared.capacity.market import Market
 from shared.events.fleet import Machine
+from shared.model.catalog import Catalog
 from shared.model.quantities import total
 from shared.model.view import ClusterView
 from shared.planning.causes import ProtectionCode, RestraintCode, SearchCode
@@ -33,7 +33,7 @@ router = APIRouter()
 @router.get("/savings/blocked")
 async def blocked_savings(paging: Annotated[Paging, Query()], sources: GivenSources) -> why.BlockedSavings:
     """The nodes with unused room that a PDB, an annotation, a pause or a pool's setting keeps, by name."""
-    nodes = list(_blocked_nodes(sources, sources.market.latest or await sources.market.read()))
+    nodes = list(_blocked_nodes(sources, await sources.catalog()))
     alike: defaultdict[tuple[str, ...], list[tuple[why.Blocker, float]]] = defaultdict(list)
     for node in nodes:
         for each in node.blockers:
@@ -59,9 +59,9 @@ async def blocked_savings(paging: Annotated[Paging, Query()], sources: GivenSour
     )
 
 
-def _blocked_nodes(sources: Sources, market: Market | None) -> Iterator[why.BlockedNode]:
+def _blocked_nodes(sources: Sources, catalog: Catalog | None) -> Iterator[why.BlockedNode]:
     members = sources.fleet()
-    prices = prices_of(members, market.catalog if market else None)
+    prices = prices_of(members, catalog)
     for member in members:
         kept, price = kept_of(member, sources.fold.state, sources.now()), prices[member.name]
         if not (kept and price and member.node) or any(each.code in _SEARCH_CODES for each in kept.blockers):

@@ -2,26 +2,25 @@
 
 import math
 from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, timedelta
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
 from msgspec.structs import asdict
 from pydantic import BaseModel, ConfigDict, Field
 
+from services.api import cost_hours
 from services.api import history_schemas as schemas
 from services.api.cost_series import Series
 from services.api.queries import Moment, bad_parameter
 from services.api.sources import GivenSources
 from services.api.spreadsheets import ALSO_CSV, csv_response
-from shared.events import types as ev
-from shared.events.log import EventLog
 from shared.model.durations import parse_duration
 
 MOST_POINTS, _USUAL_POINTS = 1000, 300
 _USUAL_STEPS = (1, 10, 30, 60, 300, 900, 3600, 3 * 3600, 6 * 3600, 86400)
 _LONGEST_STEP = timedelta(days=366)
-_SAMPLES_AT_ONCE = 250
+_LONGEST_FINE_RANGE = timedelta(hours=49)  # a longer one is read by the hour
 
 router = APIRouter()
 
@@ -65,15 +64,18 @@ async def get_cost(query: Annotated[CostQuery, Query()], sources: GivenSources) 
 async def get_cost_history(
     query: Annotated[HistoryQuery, Query()], sources: GivenSources
 ) -> schemas.CostHistory | Response:
-    """Cost over time, in equal steps from `since`."""
+    """Cost over time, in equal steps from `since`. A range of over 49 hours goes by whole hours of UTC."""
     until = (query.until or sources.now()).astimezone(UTC)
     since = (query.since or until - timedelta(days=1)).astimezone(UTC)
     if since >= until:
         raise bad_parameter("since", "it must be before `until`, which is now by default")
-    step = _step(query.step, (until - since).total_seconds())
-    series = Series(since, min(until, sources.now()), timedelta(seconds=step), query.by)
-    await _feed(series, sources.fold.log, since, until)
-    points = series.points()
+    if by_hours := until - since > _LONGEST_FINE_RANGE:
+        since = cost_hours.hour_of(since)
+        await sources.read_models.catch_up()
+    step, end = _step(query.step, (until - since).total_seconds(), 3600 if by_hours else 1), min(until, sources.now())
+    series = Series(since, end, timedelta(seconds=step))
+    await cost_hours.feed(series, sources.database, since, end, by_hours=by_hours)
+    points = series.points(query.by)
     if query.format == "json":
         usd = round(sum(each.usd for each in points), 6)
         return schemas.CostHistory(since=since, until=until, step_seconds=step, by=query.by, usd=usd, points=points)
@@ -92,9 +94,9 @@ def _totals(cost: schemas.Cost | schemas.CostPoint) -> Iterator[tuple[str, str, 
     yield "daemons", "", cost.daemon_usd_per_hour
 
 
-def _step(given: str | None, span_seconds: float) -> int:
+def _step(given: str | None, span_seconds: float, unit_seconds: int) -> int:
     if given is None:
-        least = span_seconds / _USUAL_POINTS
+        least = max(span_seconds / _USUAL_POINTS, unit_seconds)
         return next((each for each in _USUAL_STEPS if each >= least), math.ceil(least / 86400) * 86400)
     try:
         step = parse_duration(f"{given}s" if given.isdecimal() else given)
@@ -102,17 +104,8 @@ def _step(given: str | None, span_seconds: float) -> int:
         raise bad_parameter("step", str(error)) from error
     if step.microseconds or not timedelta(0) < step <= _LONGEST_STEP:
         raise bad_parameter("step", "it must be whole seconds, from one second to a year")
-    if step.total_seconds() < (least := math.ceil(span_seconds / MOST_POINTS)):
+    if step.total_seconds() % unit_seconds:
+        raise bad_parameter("step", "it must be whole hours, as the range is longer than 49 hours")
+    if step.total_seconds() < (least := math.ceil(span_seconds / MOST_POINTS / unit_seconds) * unit_seconds):
         raise bad_parameter("step", f"it gives more than {MOST_POINTS} points; this range needs {least}s or more")
     return int(step.total_seconds())
-
-
-async def _feed(series: Series, log: EventLog, since: datetime, until: datetime) -> None:
-    """In pages, so that a long range holds up neither Postgres nor other requests."""
-    kind, first, end = ev.CostSampled.__name__, await log.position_at(since), await log.position_at(until)
-    page, after = await log.find(type_name=kind, before=first, newest_first=True, limit=1), first - 1
-    while page := page or await log.find(type_name=kind, after=after, before=end, limit=_SAMPLES_AT_ONCE):
-        for each in page:
-            series.add(each.at, each.event.costs if isinstance(each.event, ev.CostSampled) else None)
-        page, after = [], page[-1].position
-    series.add(until, None)

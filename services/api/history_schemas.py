@@ -103,7 +103,7 @@ class PastNode(Schema):
     instance_type: str | None
     zone: str | None
     capacity_type: str | None
-    usd_per_hour: float | None = Field(description="At its launch. Null if it ran before it was adopted.")
+    usd_per_hour: float | None = Field(description="At its launch; today's if it was adopted. Null if unknown.")
     decision: str | None = Field(description="The decision that made it, if Joiner did.")
     started_at: datetime = Field(description="Its launch, or its adoption if it ran already.")
     ended_at: datetime | None = Field(description="Null if it still runs.")

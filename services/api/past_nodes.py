@@ -13,6 +13,7 @@ from services.api.queries import Moment, Name, Paging
 from services.api.read_models import Projection
 from services.api.schemas import Page
 from services.api.sources import GivenSources
+from shared.capacity.charges import NO_CATALOG, Charges
 from shared.events import types as ev
 from shared.events.database import Database
 from shared.events.log import EventLog
@@ -49,10 +50,17 @@ async def list_past_nodes(query: Annotated[PastQuery, Query()], sources: GivenSo
     rows = await sources.database.execute(
         _RUNNING, at=query.at, cursor=query.cursor or "", nodepool=query.nodepool, limit=query.limit + 1
     )
+    charges = Charges(await sources.catalog() or NO_CATALOG)
     return Page(
-        items=[PastNode.model_validate(row) for row in rows[: query.limit]],
+        items=[_priced(PastNode.model_validate(row), charges) for row in rows[: query.limit]],
         next_cursor=rows[query.limit - 1].claim if len(rows) > query.limit else None,
     )
+
+
+def _priced(node: PastNode, charges: Charges) -> PastNode:
+    if node.usd_per_hour is not None:
+        return node
+    return node.model_copy(update={"usd_per_hour": charges.listed(node.instance_type, node.zone, node.capacity_type)})
 
 
 async def _project(database: Database, page: Sequence[ev.Recorded]) -> None:

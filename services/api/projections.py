@@ -1,5 +1,5 @@
 """Every read model."""
 
-from services.api import decisions, mentions, past_nodes
+from services.api import cost_hours, decisions, mentions, past_nodes
 
-PROJECTIONS = (decisions.PROJECTION, mentions.PROJECTION, past_nodes.PROJECTION)
+PROJECTIONS = (cost_hours.PROJECTION, decisions.PROJECTION, mentions.PROJECTION, past_nodes.PROJECTION)

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 import structlog
 from prometheus_client import Counter
 
+from services.api.cost_hours import HOUR, hour_of, samples
 from services.api.read_models import ReadModels
 from shared.events import types as ev
 from shared.events.database import Database
@@ -71,7 +72,8 @@ class Retention:
         await self._fold.catch_up()
         state = self._fold.state
         decisions = {each.decision for each in state.claims.values()} | {each.decision for each in state.notes.values()}
-        sample = await self._fold.log.find(
-            type_name=ev.CostSampled.__name__, before=before + 1, newest_first=True, limit=1
-        )
-        return {ev.DecisionEvent(each).stream for each in decisions} | {each.stream for each in sample}
+        log, kept = self._fold.log, {ev.DecisionEvent(each).stream for each in decisions}
+        for sample in await log.find(type_name=ev.CostSampled.__name__, before=before + 1, newest_first=True, limit=1):
+            hour = hour_of(sample.at)  # all of it, or its row could not be rebuilt
+            kept |= {sample.stream, *[each.stream async for each in samples(log, hour, hour + HOUR)]}
+        return kept

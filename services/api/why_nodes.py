@@ -49,6 +49,8 @@ async def why_node(name: Annotated[str, Path(**NAME)], sources: GivenSources) ->
     phase = (
         "gone" if not member else "leaving" if member.going else "running" if member.claim.initialized else "starting"
     )
+    watched = sources.settings.observe and phase == "running"
+    fate = "is only observed: see the advice" if watched else _fate(member, life, kept, removal)
     what = f", {wording.offer(purchase)}," if purchase else ""
     return why.NodeWhy.model_validate(
         {
@@ -56,7 +58,7 @@ async def why_node(name: Annotated[str, Path(**NAME)], sources: GivenSources) ->
             "node": registered[0].node if registered else (member and member.claim.status.node_name) or None,
             "nodepool": planned.manifest.pool_name if planned else getattr(opening, "nodepool", ""),
             "state": phase,
-            "summary": f"{name}{what} {origin.message}, and {_fate(member, life, kept, removal)}.",
+            "summary": f"{name}{what} {origin.message}, and {fate}.",
             "origin": origin,
             "purchase": purchase,
             "choice": planned.choice if planned else None,

@@ -71,17 +71,19 @@ async def why_pod(
 def _pending(pod: PodRecord, state: State) -> why.PendingPod:
     opening = f"Pod {pod.key} is pending"
     if (pod.awaits_node or pod.awaits_scheduler) and (wait := state.wait_of(pod)):
+        words = wording.of_wait(wait.noted, wait.pod.home)
         return why.PendingPod(
             name=pod.key,
             code=wait.noted.code,
-            summary=f"{opening}: {wording.of_wait(wait.noted, wait.pod.home)}.",
+            reason=words,
+            summary=f"{opening}: {words}.",
             since=wait.at,
             home=wait.pod.home or None,
             decision=wait.noted.decision or None,
             refusals=[schemas.Refusal.model_validate(each) for each in wait.noted.refusals],
         )
     code, words = _unplanned(pod)
-    return why.PendingPod(name=pod.key, code=code, summary=f"{opening}: {words}.")
+    return why.PendingPod(name=pod.key, code=code, reason=words, summary=f"{opening}: {words}.")
 
 
 def _unplanned(pod: PodRecord) -> tuple[why.PendingCode, str]:

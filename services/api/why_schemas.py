@@ -15,6 +15,7 @@ PendingCode = Literal[WaitCode, "not_planned_yet", "awaiting_scheduler", "preemp
 class PendingPod(Schema):
     name: str = Field(description="`namespace/name`")
     code: PendingCode
+    reason: str = Field(description="In words, without the name, so that pods can be grouped by it.")
     summary: str
     since: datetime | None = Field(None, description="When this cause was recorded.")
     home: str | None = Field(None, description="The NodeClaim, or the Node without one, that has room for it.")

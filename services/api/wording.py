@@ -66,6 +66,7 @@ _PLAIN: dict[type, str] = {
     ev.LaunchDoubted: "Its launch keeps failing, so its pods look elsewhere",
     ev.ClaimInitialized: "Ready for pods",
     ev.ClaimHeld: "Held for pods that count on its room",
+    ev.HoldReleased: "No pod counts on its room any more",
     ev.RemovalStarted: "Its removal passed the last checks",
     ev.ClaimSpared: "Spared, as its removal was called off",
 }

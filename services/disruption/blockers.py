@@ -10,7 +10,7 @@ from services.disruption.pod_activity import PodActivity
 from services.disruption.restraints import settings_against, stopped_roll
 from services.disruption.settings import AnnotationError, calm_of
 from shared.capacity.pdbs import PdbIndex
-from shared.events.fleet import HOLD_TIME, Machine
+from shared.events.fleet import HOLD_TIME, UNTIL_RELEASED, Machine
 from shared.events.state import State
 from shared.events.types import KeptFrom, RemovalReason
 from shared.model import names
@@ -89,7 +89,8 @@ class Blockers:
         if member.name in self._state.replacement_of:
             yield Blocker("receiving_pods", "pods are being moved to it", itself)
         if history and member.held(now):
-            yield Blocker("held", "pending pods are counting on it", itself, history.held_until)
+            until = None if history.held_until == UNTIL_RELEASED else history.held_until
+            yield Blocker("held", "pending pods are counting on it", itself, until)
         if reason in ("Empty", "Underutilized"):
             yield from (Blocker(each.code, each.message, each.subject) for each in settings_against(pool, reason))
             yield from self._too_soon(member, pool, reason)

@@ -4,6 +4,7 @@ import asyncio
 import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from datetime import timedelta
 from functools import partial
 
 from services.disruption.dry_world import LONG_AGO, DryWorld
@@ -28,7 +29,9 @@ from shared.runtime.effects import ObservingEffects
 from shared.runtime.kube_events import Notice
 from shared.runtime.view_feed import ViewFeed
 
-MOST_ROUNDS = 100
+MOST_ROUNDS, _LEAST_ROUNDS = 100, 12
+MOST_NODE_ROUNDS = 60_000  # a round's work grows with the fleet. A time limit would change the advice from run to run
+_SPRINT = timedelta(seconds=5)  # after this, each round is followed by a rest as long
 _QUIET_ROUNDS = 10  # each tries a few more nodes alone
 _MOST_OBSTACLES, _MOST_EXAMPLES = 100, 10
 _UNPRICED = "its offering is not in the catalog, so it is left out of this advice"
@@ -76,6 +79,7 @@ class _Tray(Gate):
 class DryRun:
     def __init__(self, world: DryWorld, live: Context, settings: DisruptionSettings) -> None:
         self._world, self._tray, self._now = world, _Tray(), world.sandbox.now
+        self._clock = live.now
         self._told: dict[tuple[type, str], str] = {}  # the last that was said about each object
         view, fold = world.sandbox.view, _StillFold(live.fold.log)
         fold.state = world.sandbox.state
@@ -89,14 +93,18 @@ class DryRun:
         self._moves = Moves(context, settings, self._survey, activity, self._rolls, market, marks)
 
     async def advise(self) -> ev.Advice:
-        world = self._world
+        world, started = self._world, self._clock()
         cost_now = world.usd_per_hour()
         launches, refused = await asyncio.to_thread(world.provision)
         cost_after_launches = world.usd_per_hour()
         steps: list[ev.AdvisedStep] = []
         quiet = 0
-        for _ in range(MOST_ROUNDS):
+        affordable = MOST_NODE_ROUNDS // max(1, len(world.sandbox.view.all(NodeClaim)))
+        for _ in range(min(MOST_ROUNDS, max(_LEAST_ROUNDS, affordable))):
+            before = self._clock()
             taken = await self._round()
+            if before - started > _SPRINT:
+                await asyncio.sleep((self._clock() - before).total_seconds())
             steps += taken
             quiet = 0 if taken else quiet + 1
             if quiet == _QUIET_ROUNDS:

@@ -17,6 +17,7 @@ from shared.runtime.work_queue import periodic
 MOST_NAMESPACES, OTHER_NAMESPACES = 200, "(other)"
 _PRICE_CHECK_SECONDS = 600  # nothing tells us when the catalog changes
 _RETRY_SECONDS = 10
+_GRACE = timedelta(minutes=5)  # for a restart, or a view that is briefly stale
 
 
 class CostRecorder:
@@ -52,14 +53,18 @@ class CostRecorder:
         latest = await context.fold.log.find(type_name=ev.CostSampled.__name__, newest_first=True, limit=1)
         before = latest[0].event if latest else None
         changed = costs != before.costs if isinstance(before, ev.CostSampled) else costs.total.nodes > 0
-        if changed:
+        vouched_until = await context.fold.log.vouched_until(ev.CostSampled)
+        lapsed_at = vouched_until if latest and vouched_until and vouched_until < context.now() else None
+        if changed or lapsed_at:
             if latest and context.now() < (due := latest[0].at + self._interval) < self._not_before:
                 self._not_before = due
                 return context.seconds_until(due)
-            await context.gate.record(ev.CostSampled(f"{context.now():%Y%m%dT%H%M%S.%fZ}", costs))
+            await context.gate.record(ev.CostSampled(f"{context.now():%Y%m%dT%H%M%S.%fZ}", costs, lapsed_at))
             self._not_before = context.now() + self._interval
         elif not costs.total.nodes:  # a look at no nodes is cheap, and the first one should show soon
             self._not_before = context.now() + timedelta(seconds=1)
+        next_look = context.now() + max(self._interval, timedelta(seconds=_PRICE_CHECK_SECONDS))
+        await context.fold.log.vouch(ev.CostSampled, next_look + _GRACE)
         return _PRICE_CHECK_SECONDS
 
 

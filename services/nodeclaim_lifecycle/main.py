@@ -3,6 +3,7 @@
 from services.nodeclaim_lifecycle.claims import Claims
 from services.nodeclaim_lifecycle.costs import CostRecorder
 from services.nodeclaim_lifecycle.garbage import GarbageCollector
+from services.nodeclaim_lifecycle.onlooker import Onlooker
 from services.nodeclaim_lifecycle.opening import Opener
 from services.nodeclaim_lifecycle.pools import Pools
 from services.nodeclaim_lifecycle.settings import LifecycleSettings
@@ -17,6 +18,7 @@ async def start(process: Process[LifecycleSettings]) -> None:
     context, _ = await process.lead_with_view([NodePool, NodeClaim, Node, DaemonSet, PodRecord])
     process.spawn(CostRecorder(context, process.settings.cost_sample_interval).run())
     if process.settings.observe:
+        process.spawn(Onlooker(context).run())
         return
     pools, garbage = Pools(context), GarbageCollector(context, process.settings)
     claims = Claims(context, process.settings, pools)

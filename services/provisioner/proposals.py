@@ -5,7 +5,7 @@ from datetime import datetime
 
 from shared.capacity.snapshot import Snapshot
 from shared.events import types as ev
-from shared.events.fleet import HOLD_TIME
+from shared.events.fleet import HOLD_TIME, UNTIL_RELEASED
 from shared.events.state import State
 from shared.model.karpenter import NodeClaim
 from shared.planning.problem import Plan
@@ -28,17 +28,29 @@ def holds(plan: Plan, snapshot: Snapshot, state: State, now: datetime, holdouts:
     """Running nodes that pods were seated on. Disruption itself spares starting and, for pending pods, young ones.
 
     `holdouts` do not keep a node that has to be replaced. They keep any other, or it would only be bought again.
+    They may wait for ever, so their hold is not renewed but stands until it is released.
     """
     renew_by = now + HOLD_TIME * 0.6
+    needed = set()
     for node_name, pods in plan.seated.items():
         machine = snapshot.machines.get(node_name)
-        if not (machine and machine.initialized_at and machine.name in state.claims) or machine.held(renew_by):
+        if not (machine and machine.initialized_at and machine.name in state.claims):
             continue
         if machine.outdated and all(key in holdouts for key in pods):
             continue
+        needed.add(machine.name)
+        if machine.held(renew_by):
+            continue
         young = renew_by < machine.initialized_at + HOLD_TIME
         if not (young and all(snapshot.demand.pods[key].awaits_node for key in pods)):
-            yield ev.ClaimHeld(machine.name, now + HOLD_TIME)
+            lasting = any(key in holdouts for key in pods)
+            yield ev.ClaimHeld(machine.name, UNTIL_RELEASED if lasting else now + HOLD_TIME)
+    yield from releases(state, needed)
+
+
+def releases(state: State, needed: Collection[str] = ()) -> Iterator[ev.HoldReleased]:
+    lasting = (name for name, each in state.claims.items() if each.held_until == UNTIL_RELEASED)
+    return (ev.HoldReleased(name) for name in lasting if name not in needed)
 
 
 def room_for_departures(plan: Plan, claim_names: Sequence[str], snapshot: Snapshot, state: State) -> Iterator[ev.Event]:

@@ -68,7 +68,7 @@ class Provisioner:
         if not self._triggers.take_turn():
             return RECHECK_SECONDS
         if self._market.latest and not self._has_work():
-            await context.gate.try_record(*waits.ended({}, context.state))
+            await context.gate.try_record(*waits.ended({}, context.state), *proposals.releases(context.state))
             _UNSCHEDULABLE.labels("provisioner").set(0)
             return RECHECK_SECONDS
         if not (market := await self._market.read()):

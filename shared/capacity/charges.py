@@ -30,12 +30,13 @@ class Charges:
     def price(self, member: Machine) -> float | None:
         """Today's price of its offering, else what it was bought for, else None."""
         labels, purchase = member.claim.labels, member.history.purchase if member.history else None
-        where = labels.get(names.ZONE), labels.get(names.CAPACITY_TYPE)
-        found = self._types.get(labels.get(names.INSTANCE_TYPE, ""))
-        listed = (
-            each.usd_per_hour for each in (found.offerings if found else ()) if (each.zone, each.capacity_type) == where
-        )
-        return next(listed, purchase.usd_per_hour if purchase else None)
+        listed = self.listed(labels.get(names.INSTANCE_TYPE), labels.get(names.ZONE), labels.get(names.CAPACITY_TYPE))
+        return purchase.usd_per_hour if listed is None and purchase else listed
+
+    def listed(self, instance_type: str | None, zone: str | None, capacity_type: str | None) -> float | None:
+        offerings = found.offerings if (found := self._types.get(instance_type or "")) else ()
+        where = zone, capacity_type
+        return next((each.usd_per_hour for each in offerings if (each.zone, each.capacity_type) == where), None)
 
     def of(self, member: Machine) -> Resources:
         """What is not known yet, or any more, is taken to be the most that its claim allows."""

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 from shared.events.state import ClaimHistory, State
 from shared.events.types import RemovalReason
@@ -16,6 +16,7 @@ from shared.model.quantities import Quantities, Resources, parse_resources, tota
 from shared.model.view import ClusterView
 
 HOLD_TIME = timedelta(seconds=20)  # outlasts kube-scheduler's back-off, and the provisioner's recheck
+UNTIL_RELEASED = datetime(9999, 1, 1, tzinfo=UTC)
 
 
 @dataclass(frozen=True, slots=True)

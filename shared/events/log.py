@@ -44,6 +44,8 @@ _OPEN_STREAMS = sa.text(
     f"""SELECT {_COLUMNS} FROM events JOIN open_streams USING (stream)
     UNION ALL (SELECT {_COLUMNS} FROM events ORDER BY position DESC LIMIT 1) ORDER BY position"""
 )
+_VOUCH = sa.text("INSERT INTO vouchers VALUES (:type, :until) ON CONFLICT (event_type) DO UPDATE SET until = :until")
+_VOUCHED_UNTIL = sa.text("SELECT until FROM vouchers WHERE event_type = :type")
 _APPEND = sa.text(
     """SELECT append_events(:service, :epoch, :position, :at, :format,
         :streams, :expected, :types, :gates, :closings, :bodies, :digests, :blobs)"""
@@ -153,6 +155,14 @@ class EventLog:
         """Of the first event from then on, or END."""
         rows = await self._database.execute(_FIRST_SINCE, at=moment)
         return int(rows[0].position) if rows else END
+
+    async def vouch(self, kind: type[ev.Event], until: datetime) -> None:
+        """For what is recorded only when it changes: up to this time, silence means no change, not a dead writer."""
+        await self._database.execute(_VOUCH, type=kind.__name__, until=until)
+
+    async def vouched_until(self, kind: type[ev.Event]) -> datetime | None:
+        rows = await self._database.execute(_VOUCHED_UNTIL, type=kind.__name__)
+        return rows[0].until if rows else None
 
     async def pruned_position(self) -> int:
         """The highest that was pruned. All events after it are there."""

@@ -144,6 +144,8 @@ class State:
                 history.purchase, history.revision, history.doubtful = purchase, revision, False
             case ev.ClaimHeld(until=until) if history:
                 history.held_until = until
+            case ev.HoldReleased() if history:
+                history.held_until = None
             case ev.ClaimKept() if history:
                 history.kept, history.kept_at, history.times_kept = event, recorded.at, history.times_kept + 1
             case ev.ClaimDeleting() if history:

@@ -6,6 +6,7 @@ import asyncpg
 import msgspec
 from msgspec.structs import replace
 
+from services.api import cost_hours
 from services.api.projections import PROJECTIONS
 from services.api.read_models import ReadModels
 from shared.events import types as ev
@@ -82,7 +83,9 @@ async def fill(database, url, lives, start):
     await connection.copy_records_to_table("events", records=_rows([0], start), columns=_COLUMNS)
     await ReadModels(database, PROJECTIONS).catch_up()
     await connection.copy_records_to_table("events", records=_rows(range(1, lives), start), columns=_COLUMNS)
-    for table in TABLES:
+    for number in range(lives * LIFE_TIME // cost_hours.HOUR + 2):  # these rows belong to no one life
+        await cost_hours.add_up(database, cost_hours.hour_of(start) + number * cost_hours.HOUR)
+    for table in sorted(set(TABLES) - set(cost_hours.PROJECTION.tables)):
         described = await connection.prepare(f"SELECT * FROM {table}")
         columns = ", ".join(_shifted(each.name, each.type.name) for each in described.get_attributes())
         await connection.execute(

@@ -77,7 +77,9 @@ def test_it_advises_and_plans_and_writes_nothing_but_the_two_reviews(cluster, tm
         assert advice["steps"][0]["removed"][0]["node"] in kube.names("Node")
         claims = stack.api.get("/api/v1/nodeclaims").json()["items"]
         assert [each["usd_per_hour"] for each in claims] == [0.192, 0.192]
-        eventually(lambda: sql(stack, "SELECT 1 FROM events WHERE writer = 'nodeclaim-lifecycle'"))  # the cost
+        eventually(lambda: sql(stack, "SELECT 1 FROM events WHERE type = 'CostSampled'"))
+        eventually(lambda: len(sql(stack, "SELECT 1 FROM events WHERE type = 'ClaimAdopted'")) == 2)
+        assert "only observed" in stack.api.get(f"/api/v1/why/nodes/{claims[0]['name']}").json()["summary"]
 
         edit = manifests.deployment("web", 3, cpu="2100m", nodeSelector={"karpenter.sh/nodepool": "web"})
         edit["spec"]["template"]["spec"]["containers"][0]["env"] = [{"name": "PASSWORD", "value": SECRET}]
@@ -88,9 +90,7 @@ def test_it_advises_and_plans_and_writes_nothing_but_the_two_reviews(cluster, tm
         assert "(+0.1920)" in result.output
 
         logs = "".join(map(stack.log, stack.supervisor.processes))
-        assert not [
-            each for each in (SECRET, token, "was not sent", '"level":"error"', '"level": "error"') if each in logs
-        ]
+        assert not [each for each in (SECRET, token, "was not sent", '"level": "ERROR"') if each in logs]
         assert not sql(stack, "SELECT 1 FROM events WHERE data::text LIKE $1", f"%{SECRET}%")
         assert not instance_owners(stack)
 

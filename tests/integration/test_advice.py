@@ -7,6 +7,7 @@ from datetime import timedelta
 import pytest
 from msgspec.structs import replace
 
+from services.disruption import dry_run
 from services.disruption.advisor import Advisor
 from shared.events.database import Database
 from shared.model import names
@@ -47,7 +48,8 @@ async def advise(database_url, fleet):
             await Advisor(context, fleet.settings, sources.market).one_pass()
             return (await api.get("advice")).raise_for_status().json()
 
-        one_pass.state = leader.fold.state
+        one_pass.state, one_pass.api = leader.fold.state, api
+        one_pass.advisor = Advisor(context, fleet.settings, sources.market)
         yield one_pass
     await database.close()
 
@@ -108,3 +110,31 @@ async def test_it_is_recorded_only_when_it_changes(fleet, advise):
     fleet.add_node("small", name="idle")
     assert (await advise())["usd_per_hour_now"] == 1.0
     assert len(advise.state.streams) == 1
+
+
+async def test_it_is_not_served_once_its_writer_has_stopped(fleet, advise):
+    first = await advise()
+    fleet.wait(minutes=3)
+    reply = await advise.api.get("advice")
+    assert reply.status_code == 503 and "out of date" in reply.text
+    assert await advise() == first
+
+
+async def test_a_run_that_fails_is_followed_by_a_rest_too(fleet, advise, monkeypatch):
+    async def slow_failure(_):
+        fleet.wait(minutes=1)
+        raise RuntimeError
+
+    monkeypatch.setattr(dry_run.DryRun, "advise", slow_failure)
+    with pytest.raises(RuntimeError):
+        await advise.advisor.one_pass()
+    assert await advise.advisor.one_pass() == 180
+
+
+async def test_a_large_fleet_gets_fewer_rounds(fleet, advise, monkeypatch):
+    monkeypatch.setattr(dry_run, "MOST_NODE_ROUNDS", 14 * 13)
+    fleet.set_pool(budget="1")
+    for _ in range(14):
+        fleet.add_node("small")
+    advice = await advise()
+    assert (len(advice["steps"]), advice["settled"]) == (13, False)

@@ -4,6 +4,7 @@ import asyncio
 import os
 import socket
 from dataclasses import replace
+from datetime import UTC, datetime
 
 import pytest
 import schemathesis
@@ -36,6 +37,7 @@ async def server(database_url):
     chosen = ev.ChosenNode("new", "default", PURCHASE, ("default/web-0",))
     await leader.propose(ev.ProvisioningDecided("0", PROVENANCE, (chosen,), (), 0.1), planned("new"))
     await leader.record(ev.AdviceGiven("0", ev.Advice(0.1, 0.1, 0.1, True, (), (), (), (), 0)))
+    await leader.log.vouch(ev.AdviceGiven, datetime(9000, 1, 1, tzinfo=UTC))
     sources = sources_of(database, leader.fold, fleet.view, fleet.now, fleet.catalog)
     sources = replace(sources, settings=sources.settings.model_copy(update={"observe": True}))
     app = create_app(sources, token_guard(TOKEN))

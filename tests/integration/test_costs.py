@@ -2,24 +2,35 @@
 
 import asyncio
 import csv
+import random
 from datetime import timedelta
 from itertools import pairwise
 from types import SimpleNamespace
 
 import pytest
+import sqlalchemy as sa
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from services.api.cost_series import Series
+from services.api.cost_series import Series, Stretch
 from services.nodeclaim_lifecycle import costs as recording
+from services.nodeclaim_lifecycle.onlooker import Onlooker
 from shared.events import types as ev
 from shared.events.database import Database
-from shared.model.karpenter import NodePool
+from shared.model.karpenter import NodeClaim, NodePool
 from shared.model.pods import PodRecord
 from shared.runtime.context import Context
 from shared.runtime.service import utc_now
 from tests.support.api import client_of, sources_of
-from tests.support.history import CATALOG, costs_of, pod_on, priced_machine, record_at
+from tests.support.history import (
+    CATALOG,
+    costs_of,
+    pod_on,
+    priced_machine,
+    read_model_rows,
+    record_at,
+    rows_built_afresh,
+)
 from tests.support.spine import NOW, PURCHASE, Leader, edited, fresh_view, planned, pool, running, until
 
 HOUR = timedelta(hours=1)
@@ -86,7 +97,7 @@ async def test_cost_is_split_and_follows_the_pods(api):
 
 
 async def test_cost_over_time_is_weighted_by_time(api, monkeypatch):
-    monkeypatch.setattr("services.api.costs._SAMPLES_AT_ONCE", 1)
+    monkeypatch.setattr("services.api.cost_hours._AT_ONCE", 1)
     for hours, costs in ((5, costs_of(2)), (2.75, costs_of(6, "=cmd()", floor=1)), (2, costs_of(1))):
         await record_at(api.leader, api.database, NOW - hours * HOUR, ev.CostSampled(str(hours), costs))
     query = {"since": (NOW - 3 * HOUR).isoformat(), "until": (NOW + 2 * HOUR).isoformat(), "step": "1h"}
@@ -107,18 +118,18 @@ async def test_cost_over_time_is_weighted_by_time(api, monkeypatch):
 def test_the_steps_add_up_to_what_each_second_cost(samples, step):
     samples.sort(key=lambda each: each[0])
     second = timedelta(seconds=1)
-    series = Series(NOW, NOW + 100 * second, step * second, "pool")
+    series = Series(NOW, NOW + 100 * second, step * second)
     for at, usd_per_second in samples:
-        series.add(NOW + at * second, costs_of(3600 * usd_per_second))
-    series.add(NOW + 100 * second, None)
+        series.add(Stretch(NOW + at * second, NOW + at * second, costs_of(3600 * usd_per_second)))
+    series.hold_until(NOW + 100 * second)
     held = [next((usd for at, usd in reversed(samples) if at <= moment), 0) for moment in range(100)]
-    assert sum(each.usd for each in series.points()) == pytest.approx(sum(held))
+    assert sum(each.usd for each in series.points("pool")) == pytest.approx(sum(held))
 
 
 async def test_which_nodes_ran_at_a_past_time(api):
     for hour, events in enumerate(
         [
-            (planned("a"), planned("never"), ev.ClaimAdopted("old", "1", "batch", ("dear", "a", "spot"))),
+            (planned("a"), planned("never"), ev.ClaimAdopted("old", "1", "batch", ("dear", "a", "on-demand"))),
             (ev.ClaimLaunched("a", "i-1", PURCHASE), ev.ClaimRegistered("a", "node-a")),
             (ev.ClaimClosed("a", "deleted"), ev.ClaimClosed("never", "never_created")),
             (ev.ClaimAdopted("a", "2", "batch"), ev.ClaimRegistered("a", "namesake"), ev.ClaimClosed("old", "deleted")),
@@ -130,6 +141,60 @@ async def test_which_nodes_ran_at_a_past_time(api):
     assert [await claims(api, "history/nodes", at=at) for at in times] == [[], ["old"], ["a", "old"], ["old"], ["a"]]
     [first] = (await got(api, "history/nodes", at=times[2], nodepool="default"))["items"]
     assert (first["node"], first["usd_per_hour"], first["ended_at"]) == ("node-a", 0.25, "2030-01-01T02:00:00Z")
+    assert [each["usd_per_hour"] for each in (await got(api, "history/nodes", at=times[1]))["items"]] == [0.8]
+
+
+async def test_observed_nodes_are_recorded_as_they_come_and_go(api):
+    leader, feed = api.leader, SimpleNamespace(view=api.view)
+    kube = SimpleNamespace(get=lambda *_: asyncio.sleep(0))
+    async with running(Onlooker(Context(utc_now, feed, leader.fold, leader.gate, kube, None, None)).run()):
+        await until(lambda: len(leader.fold.state.claims) == 3)
+        before = utc_now().isoformat()
+        api.view.apply(NodeClaim, api.view.get(NodeClaim, "m2").uid, None)
+        await until(lambda: len(leader.fold.state.claims) == 2)
+    then = (await got(api, "history/nodes", at=before))["items"]
+    assert {each["claim"]: each["usd_per_hour"] for each in then} == {"m1": 0.4, "m2": 0.8, "m3": None}
+    assert await claims(api, "history/nodes", at=utc_now().isoformat()) == ["m1", "m3"]
+
+
+async def test_a_long_range_is_read_by_the_hour_and_gives_the_same_figures(api):
+    draw, start = random.Random(1), NOW - 8 * HOUR
+    for number, minutes in enumerate(sorted(draw.sample(range(-90, 470), 30))):
+        at = start + minutes * HOUR / 60
+        costs = costs_of(draw.randint(1, 9), draw.choice("ab"), draw.choice([None, 1, 2]))
+        await record_at(
+            api.leader, api.database, at, ev.CostSampled(str(number), costs, draw.choice([None, at - HOUR / 9]))
+        )
+
+    async def points(hours):
+        query = {"since": (NOW - hours * HOUR).isoformat(), "until": (NOW - HOUR / 2).isoformat(), "by": "namespace"}
+        return (await got(api, "cost/history", step="3h", **query))["points"]
+
+    fine = await points(12)
+    assert len(fine) == 4 and await points(2159.5) == fine
+    assert await read_model_rows(api.database) == await rows_built_afresh(api.database)
+    summed = sa.text("DELETE FROM events WHERE at < :hour")
+    await api.database.execute(summed, hour=NOW - HOUR)
+    assert await points(2160) == fine  # without the samples
+    assert (await api.get("cost/history?since=2029-12-20T00:00:00Z&step=90m")).status_code == 422
+
+
+async def test_no_cost_is_made_up_for_the_time_that_nobody_watched(api):
+    leader, samples = api.leader, []
+    await record_at(leader, api.database, NOW - 9 * HOUR, ev.CostSampled("first", costs_of(2)))
+    await leader.log.vouch(ev.CostSampled, NOW - 8 * HOUR)
+    assert (await got(api, "cost/history"))["usd"] == pytest.approx(2, abs=1e-3)
+
+    leader.fold.on_recorded(samples.append)
+    market = SimpleNamespace(catalog=CATALOG, catalog_digest="1", sold_out=())
+    feed = SimpleNamespace(view=api.view, is_fresh=lambda: True)
+    cloud = SimpleNamespace(market=lambda _: asyncio.sleep(0, market))
+    for _ in range(2):
+        await recording.CostRecorder(Context(lambda: NOW, feed, leader.fold, leader.gate, None, cloud, None))._sample()
+    assert [each.event.unwatched_since for each in samples] == [NOW - 8 * HOUR]
+    await api.database.execute(sa.text("UPDATE events SET at = :at WHERE stream <> 'cost/first'"), at=NOW - HOUR)
+    assert (await got(api, "cost/history", step="1h"))["usd"] == 2 + 1.2
+    assert (await got(api, "cost/history", step="1h", until=(NOW - 3 * HOUR).isoformat()))["usd"] == 2
 
 
 async def test_bad_input_names_its_parameter(api):

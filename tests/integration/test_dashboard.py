@@ -38,6 +38,7 @@ async def page(browser, site):
         page, faults, urls = await context.new_page(), [], []
         page.on("pageerror", lambda error: faults.append(str(error)))
         page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
+        page.on("response", lambda reply: reply.status == 404 and "advice" in reply.url and faults.append(reply.url))
         page.on("request", lambda request: urls.append(request.url))
         yield page
     assert faults == []

@@ -26,7 +26,15 @@ from tests.support.spine import PURCHASE, Leader, fresh_view, planned, pool
 DAY = timedelta(days=1)
 OWN, SHARED, OF_LIVE = map(Input.of, ("own", "shared", "of a live node"))
 ODD_TEXT = (Unschedulable(("default/huge",), (Refusal("resources", "\x00 \\u0000"),)),)
-KEPT = {"decision/maker", "claim/live", "claim/reopened", "claim/closed-lately", "cost/2", "instance/last-expired"}
+KEPT = {
+    "decision/maker",
+    "claim/live",
+    "claim/reopened",
+    "claim/closed-lately",
+    "cost/1",
+    "cost/2",
+    "instance/last-expired",
+}
 
 
 def decided(name, *inputs, refused=()):
@@ -56,6 +64,7 @@ async def past(database_url, monkeypatch):
     )
     waiting = ev.PodsWaiting("huge", "refused", (ev.WaitingPod("default/huge", "1"),), decision="refusal")
     await record_at(leader, database, start, decided("refusal"), waiting)
+    await record_at(leader, database, start, ev.CostSampled("0", costs_of(1)))
     await record_at(leader, database, start + DAY, *(ev.CostSampled(name, costs_of(1)) for name in "12"))
     await record_at(leader, database, start + 2 * DAY, ev.OrphanFound("last-expired"))
     leader.idle_cursor = leader.fold.cursor

@@ -75,3 +75,4 @@ async def advise(site, text):
     await site.leader.record(
         ev.AdviceGiven("advice", ev.Advice(1.25, 1.5, 0.5, True, (launch,), (), (step,), (kept,), 0))
     )
+    await site.leader.log.vouch(ev.AdviceGiven, utc_now() + timedelta(days=1))

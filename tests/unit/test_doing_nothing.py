@@ -9,6 +9,7 @@ from services.api.replay import replay
 from services.disruption import keeping
 from shared.capacity.new_claims import chosen_nodes
 from shared.events import types as ev
+from shared.events.fleet import machine
 from shared.model import names
 from shared.model.cluster import Node
 from shared.model.meta import canonical_json
@@ -52,6 +53,23 @@ async def test_a_pod_that_the_scheduler_keeps_refusing_is_recorded_once():
             await one_pass()
             fleet.wait(minutes=2)
     assert waits(fleet) == [("seated", 1), ("scheduler_disagrees", 1)]
+
+
+@pytest.mark.parametrize("others", [False, True])
+async def test_its_node_is_held_without_renewals_until_it_has_gone(others):
+    fleet = refused()
+    fleet.add_node("small", name="home")
+    [pod] = fleet.view.all(PodRecord)
+    fleet.put(*pending("huge", int(others), cpu="99"))
+    one_pass = provisioner(fleet)
+    for _ in range(20):
+        await one_pass()
+        fleet.wait(minutes=2)
+    assert fleet.log.count(ev.ClaimHeld) == 2 and machine(fleet.view, fleet.state, "home").held(fleet.now())
+    fleet.view.apply(PodRecord, pod.uid, None)
+    for _ in range(2):
+        await provisioner(fleet)()
+    assert fleet.log.count(ev.HoldReleased) == 1 and not machine(fleet.view, fleet.state, "home").held(fleet.now())
 
 
 async def test_an_idle_fleets_log_does_not_grow_even_across_restarts():

@@ -1,7 +1,7 @@
 """`joiner get`. The API checks the filters' values, so they are not listed a second time here."""
 
 import re
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from functools import partial
 from typing import Annotated
@@ -26,16 +26,15 @@ class CostOutput(StrEnum):
 
 def _time(text: str) -> str:
     try:
-        ago = re.fullmatch(r"[0-9.hms]+", text)
-        return (
-            datetime.now(UTC) - parse_duration(text) if ago else datetime.fromisoformat(text).astimezone()
-        ).isoformat()
+        if not (text and (ago := re.fullmatch(r"(?:([0-9]+)d)?([0-9.hms]*)", text))):
+            return datetime.fromisoformat(text).astimezone().isoformat()
+        return (datetime.now(UTC) - timedelta(days=int(ago[1] or 0)) - parse_duration(ago[2] or "0")).isoformat()
     except (ValueError, OverflowError) as error:
-        raise typer.BadParameter(f"{text!r} is neither a time, as 2030-01-31T09:00Z, nor a time ago, as 90m") from error
+        raise typer.BadParameter(f"{text!r} is neither a time, as 2030-01-31T09:00Z, nor a time ago, as 7d") from error
 
 
 Time = Annotated[
-    str | None, typer.Option(parser=_time, metavar="TIME", help="As 2030-01-31T09:00Z, or 90m for so long ago.")
+    str | None, typer.Option(parser=_time, metavar="TIME", help="As 2030-01-31T09:00Z, or 90m or 7d for so long ago.")
 ]
 Pool = Annotated[str | None, typer.Option(help="Only those of this NodePool.")]
 Phase = Annotated[str | None, typer.Option(help="Such as launching, ready or terminating.")]

@@ -89,7 +89,9 @@ def cost_history(history: Json) -> Iterator[str]:
         f"BY {history['by'].upper()}": lambda point: ", ".join(f"{k} {usd(v)}" for k, v in point["groups"].items()),
     }
     yield from table(columns, history["points"], "No cost is on record for that time.")
-    yield from ("", f"${usd(history['usd'])} spent from {moment(history['since'])} to {moment(history['until'])}.")
+    hours = sum(point["seconds"] for point in history["points"]) / 3600
+    span = f"from {moment(history['since'])} to {moment(history['until'])}"
+    yield from ("", f"${usd(history['usd'])} spent in the {hours:,.2f} hours that are on record {span}.")
 
 
 def blocked_savings(savings: Json) -> Iterator[str]:

@@ -94,6 +94,10 @@ class ClaimHeld(ClaimEvent, frozen=True):
     until: datetime
 
 
+class HoldReleased(ClaimEvent, frozen=True):
+    REPEATS: ClassVar[bool] = True
+
+
 class ClaimKept(ClaimEvent, frozen=True):
     """Why the node stays, beside what holds for its whole pool. It stands until the next one."""
 
@@ -172,6 +176,7 @@ ClaimEvents = (
     | ClaimRegistered
     | ClaimInitialized
     | ClaimHeld
+    | HoldReleased
     | ClaimKept
     | ClaimDeleting
     | ClaimSpared

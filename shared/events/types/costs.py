@@ -1,5 +1,6 @@
 """What the fleet costs."""
 
+from datetime import datetime
 from typing import ClassVar
 
 from shared.events.types.base import BaseEvent
@@ -29,6 +30,7 @@ class CostSampled(BaseEvent, frozen=True):
 
     sample: str
     costs: Costs
+    unwatched_since: datetime | None = None  # after a break: the sample before held only until then
 
     @property
     def stream(self) -> str:

@@ -43,21 +43,14 @@ function headline(advice) {
 
 export function startAdvice(api) {
   const pagers = LISTS.map(() => new Pager(PAGE, () => panel.draw()));
-  const reveal = (observing) => ["advice", "mode"].forEach((id) => (byId(id).hidden = !observing));
-  let acting = false;
+  let observing;
   const panel = new Panel(byId("advice"), {
     async load() {
-      try {
-        return acting ? null : await api.get("advice");
-      } catch (error) {
-        if (error.status === 503) reveal(true);
-        if (error.status !== 404) throw error;
-        acting = true;
-        return null;
-      }
+      observing ??= (await api.get("mode")).observe;
+      for (const id of ["advice", "mode"]) byId(id).hidden = !observing;
+      return observing ? api.get("advice") : null;
     },
     render(advice) {
-      reveal(advice);
       if (!advice) return null;
       const list = ([key, title, draw], i) => {
         const items = pagers[i].show(advice[key], (shown) => rows(shown, draw));

@@ -47,7 +47,8 @@ function startHistory(api) {
   card.querySelector("header").append(range);
   const panel = new Panel(card, {
     async load() {
-      const step = Math.ceil(range.value / POINTS);
+      const unit = range.value > RANGES_S.day ? RANGES_S.hour : 1; // long ranges go by whole hours
+      const step = Math.ceil(range.value / POINTS / unit) * unit;
       const start = (await api.now()) / 1000 - range.value;
       const since = new Date(Math.floor(start / step) * step * 1000); // on a whole step, so the past holds still
       return api.get("cost/history", { since: since.toISOString(), step });

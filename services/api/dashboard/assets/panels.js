@@ -13,8 +13,6 @@ const MOST_PENDING = 5000;
 const MOST_BLOCKED = 1000;
 const DECISIONS_PER_PAGE = 6;
 
-const reasonOf = (pod) => sentence(pod.summary.replace(`Pod ${pod.name} is pending: `, ""));
-
 function startPending(api) {
   const figure = new Figure("Pending pods");
   const pager = new Pager(4, () => panel.draw());
@@ -31,7 +29,7 @@ function startPending(api) {
       const note = refused.length ? `${count(refused.length)} can get no node` : "None is refused";
       figure.set(cut ? `${count(MOST_PENDING)}+` : count(pods.length), cut ? "Only the first are shown" : note, refused.length ? "warn" : "");
       if (!pods.length) return empty("No pod is waiting for a node.");
-      const groups = Map.groupBy(new Set([...refused, ...pods]), reasonOf);
+      const groups = Map.groupBy(new Set([...refused, ...pods]), (pod) => sentence(pod.reason));
       return pager.show([...groups], (shown) => rows(shown, group));
     },
   });

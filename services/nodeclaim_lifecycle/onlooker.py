@@ -22,6 +22,7 @@ class Onlooker:
         if (claim := context.view.get(NodeClaim, name)) is None:
             return await chronicle.close_history(context, name)
         # Only from its launch on, when its type is known.
-        if claim.node_class_ref.ours and claim.provider_id and await chronicle.open_history(context, claim):
+        launched = claim.provider_id and context.view.owns(claim.node_class_ref)
+        if launched and await chronicle.open_history(context, claim):
             await context.gate.record(*filter(context.state.is_news, chronicle.milestones(claim)))
         return None

@@ -99,5 +99,6 @@ class Stack(LocalStack):
         return httpx.get(f"http://127.0.0.1:{port}/metrics", trust_env=False).raise_for_status().text
 
     def log_tails(self):
-        processes = self.supervisor.processes
-        return {name: processes[name].log_tail(30) for name in processes if name not in KUBERNETES_PROCESSES}
+        """Empty once it is closed."""
+        logging = {name: each for name, each in self.supervisor.processes.items() if each.log_path.exists()}
+        return {name: each.log_tail(30) for name, each in logging.items() if name not in KUBERNETES_PROCESSES}

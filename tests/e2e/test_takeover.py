@@ -28,7 +28,7 @@ def renew(kube):
     kube.apply({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata, "spec": spec})
 
 
-def karpenters_node(kube, name, *, expire_after="720h", disrupted=False):
+def karpenters_node(kube, name, *, expire_after="720h", disrupted=False, lost=False):
     pool, node_name = kube.get("NodePool", "old"), f"kwok-{name}-brave-turing-1"
     labels = {
         names.NODEPOOL: "old",
@@ -55,7 +55,8 @@ def karpenters_node(kube, name, *, expire_after="720h", disrupted=False):
     }
     taints = [{"key": names.DISRUPTED_TAINT_KEY, "effect": "NoSchedule"}] if disrupted else []
     node = {"metadata": metadata, "spec": {"providerID": status["providerID"], "taints": taints}, "status": size}
-    kube.request("POST", "/api/v1/nodes", node)
+    if not lost:
+        kube.request("POST", "/api/v1/nodes", node)
     return node_name
 
 
@@ -80,6 +81,7 @@ def test_it_waits_takes_over_steps_back_and_hands_back(start_stack, tmp_path):
         karpenters_node(kube, "overdue", expire_after="1s"),
         karpenters_node(kube, "chosen", disrupted=True),
     }
+    karpenters_node(kube, "lost", lost=True)
     karpenters_node(kube, "draining")
     kube.delete("NodeClaim", "draining")
 
@@ -108,7 +110,7 @@ def test_it_waits_takes_over_steps_back_and_hands_back(start_stack, tmp_path):
 
     _, checks, (foreseen,) = doctor(*here)
     assert {checks[each]["status"] for each in ("cluster", "crds", "rights", "nats", "postgres")} == {"ok"}
-    assert (foreseen["starts_paused"], foreseen["claims"], foreseen["drifted"]) == (True, 4, {})
+    assert (foreseen["starts_paused"], foreseen["claims"], foreseen["drifted"]) == (True, 5, {})
     assert (list(foreseen["expiring"]), foreseen["being_removed"]) == (["overdue"], ["chosen", "draining"])
 
     # The lease lapses. Karpenter's drain is finished, and its other removal is called off.
@@ -119,7 +121,7 @@ def test_it_waits_takes_over_steps_back_and_hands_back(start_stack, tmp_path):
     eventually(lambda: not any(map(is_tainted, kube.list("Node"))) and len(instance_owners(stack)) == 4)
     assert names.PAUSED not in notes("new")
     assert told()["pools_to_resume"] == ["old"]
-    for claim in (kube.get("NodeClaim", each) for each in ("idle", "overdue", "chosen")):
+    for claim in (kube.get("NodeClaim", each) for each in ("idle", "overdue", "chosen", "lost")):
         assert claim["metadata"]["annotations"][names.NODEPOOL_HASH] == notes("old")[names.NODEPOOL_HASH] != "12345"
         assert condition(claim, "Drifted") is None
         assert "deletionTimestamp" not in claim["metadata"]

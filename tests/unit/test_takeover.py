@@ -7,7 +7,7 @@ import msgspec
 import pytest
 from typer.testing import CliRunner
 
-from services.cli.doctor.outlook import unsupported
+from services.cli.doctor.outlook import class_problems, unsupported
 from services.cli.main import app
 from shared.model import names
 from shared.model.karpenter import NodePool
@@ -95,6 +95,16 @@ def test_another_providers_pool_is_left_alone_and_the_doctor_says_so():
         "NodePool a is left alone",
         "NodePool b launches nothing",
         "NodePool b is static",
+    ]
+
+
+def test_the_doctor_names_a_field_of_a_node_class_that_we_do_not_support():
+    terms = [{"tags": {"a": "b"}}]
+    spec = {"role": "r", "subnetSelectorTerms": terms, "securityGroupSelectorTerms": terms}
+    spec["amiSelectorTerms"] = [{"alias": "al2023@latest"}]
+    assert not list(class_problems({"metadata": {"name": "c"}, "spec": spec}))
+    assert list(class_problems({"metadata": {"name": "c"}, "spec": spec | {"novelty": 1}})) == [
+        "EC2NodeClass c would not be Ready: Joiner does not support spec.novelty"
     ]
 
 

@@ -5,16 +5,18 @@ from collections.abc import Iterator
 from http import HTTPStatus
 
 import msgspec
-from shared.model.providers import foreign_class_kinds
 
+from services.cli.doctor.outlook import class_problems
 from services.cli.doctor.report import Check, Report
 from services.cli.stack.crds import CRDS
 from services.watcher.trimming import trimmed
 from shared.model.cluster import Node
+from shared.model.ec2 import EC2NodeClass
 from shared.model.karpenter import NodeClaim, NodePool
 from shared.model.meta import Json, KubeObject
 from shared.model.pod_spec import Pod
 from shared.model.policy import ClusterPolicy
+from shared.model.providers import foreign_class_kinds
 from shared.model.takeover import KarpenterLease
 from shared.model.view import ClusterView
 from shared.runtime.facts import WATCHED
@@ -95,6 +97,8 @@ async def read_objects(kube: Kube, view: ClusterView, report: Report) -> None:
                     try:
                         fact = trimmed(kind, item)
                         view.apply(type(fact), fact.uid, fact)
+                        if isinstance(fact, EC2NodeClass):  # whole, as trimming drops what we do not know
+                            report.unsupported += class_problems(msgspec.json.decode(item))
                     except (msgspec.DecodeError, ValueError) as error:
                         name = msgspec.json.decode(item)["metadata"]["name"]
                         report.unsupported.append(f"{kind.KIND} {name} cannot be read, and is set aside: {error}")

@@ -6,6 +6,8 @@ from datetime import datetime, timedelta
 from msgspec.structs import replace
 
 from services.cli.doctor.report import PoolOutlook
+from services.cloud_gateway.aws.classes.problems import ClassProblem
+from services.cloud_gateway.aws.classes.spec_checks import checked_spec
 from shared.capacity.outdated import DriftCheck
 from shared.events.fleet import Machine, by_pool, fleet
 from shared.events.state import State
@@ -13,7 +15,7 @@ from shared.model import conditions, names
 from shared.model.catalog import Catalog
 from shared.model.halts import is_paused
 from shared.model.karpenter import NodePool
-from shared.model.meta import timestamp
+from shared.model.meta import Json, timestamp
 from shared.model.pods import PodRecord
 from shared.model.pool_hash import hash_annotations
 from shared.model.pool_validation import validation_errors
@@ -55,6 +57,13 @@ def _drift(member: Machine, pool: NodePool, check: DriftCheck) -> str:
     ours = replace(pool, metadata=replace(pool.metadata, annotations={**pool.annotations, **hashes}))
     found = check.of(member, ours) or (before if restamped else None)
     return f"{found.reason}: {found.message}" if found else ""
+
+
+def class_problems(manifest: Json) -> Iterator[str]:
+    try:
+        checked_spec(manifest.get("spec", {}))
+    except ClassProblem as problem:
+        yield f"EC2NodeClass {manifest['metadata']['name']} would not be Ready: {problem.message}"
 
 
 def unsupported(view: ClusterView) -> Iterator[str]:

@@ -4,15 +4,14 @@ import asyncio
 import contextlib
 
 import asyncpg
-import nats
 import sqlalchemy as sa
-from shared.model.providers import CloudProvider
 
 from services.cli.doctor.report import Check, Report
 from shared.events.database import Database, StoreUnavailableError
 from shared.events.log import Writer
 from shared.model.catalog import Catalog
-from shared.runtime.bus import BUS_ERRORS
+from shared.model.providers import CloudProvider
+from shared.runtime.bus import BUS_ERRORS, Bus
 from shared.runtime.cloud import CloudClient, CloudError
 
 _CONNECT_SECONDS = 5
@@ -27,7 +26,7 @@ async def check_postgres(url: str) -> Check:
         return Check("postgres", "skipped", "DATABASE_URL is not set")
     database = Database(url)
     try:
-        ((version, writable),) = await database.execute(_ABOUT_POSTGRES)
+        version, writable = (await database.execute(_ABOUT_POSTGRES))[0]
     except (StoreUnavailableError, asyncpg.PostgresError, sa.exc.DBAPIError) as error:
         return Check("postgres", "failed", str(getattr(error, "orig", error)))
     except ValueError:  # its message may quote the password
@@ -45,7 +44,7 @@ async def check_bus_and_cloud(url: str, provider: CloudProvider, waiting: bool, 
     if not url:
         report.checks += [Check("nats", "skipped", "NATS_URL is not set"), no_cloud]
         return None
-    bus, troubles = nats.NATS(), []
+    bus, troubles = Bus(), []
 
     async def note(error: Exception) -> None:
         troubles.append(error)

@@ -1,6 +1,9 @@
 """Starts the drain of a node that the cloud is about to take back."""
 
+import asyncio
+
 import structlog
+from msgspec.structs import replace
 
 from services.cloud_gateway.provider import Interruption, Provider
 from shared.model import names
@@ -14,22 +17,33 @@ logger = structlog.get_logger()
 
 
 async def handle_interruptions(context: Context, provider: Provider) -> float:
-    for interruption in await provider.interruptions():
-        for claim in list(context.view.claims_with(interruption.provider_id)):
-            try:
-                await _evacuate(context, claim, interruption)
-            except KubeError as error:  # the others have no time to lose, and this one comes round again
-                logger.error("cannot start the drain of an interrupted node", claim=claim.name, error=str(error))
+    await asyncio.gather(*(_handle(context, each) for each in await provider.interruptions()))
     return 1
+
+
+async def _handle(context: Context, interruption: Interruption) -> None:
+    try:
+        for claim in list(context.view.claims_with(interruption.provider_id)):
+            await _evacuate(context, claim, interruption)
+    except KubeError as error:  # the others have no time to lose, and this one comes round again
+        logger.error("cannot start the drain of an interrupted node", id=interruption.provider_id, error=str(error))
+    else:
+        interruption.handled()
 
 
 async def _evacuate(context: Context, claim: NodeClaim, interruption: Interruption) -> None:
     """The reclaim time is the drain's deadline, so that every pod gets its SIGTERM in time."""
+    reclaim_at = interruption.reclaim_at
 
     def bring_deadline_forward(live: NodeClaim) -> Json:
-        deadline = min(filter(None, (live.drain_deadline, interruption.reclaim_at)))
+        if reclaim_at is None:
+            return {}
+        # Maintenance may be weeks away, which must not stretch the terminationGracePeriod.
+        since = live.metadata.deletion_timestamp or context.now()
+        deleted = replace(live, metadata=replace(live.metadata, deletion_timestamp=since))
+        deadline = min(deleted.drain_deadline or reclaim_at, reclaim_at)
         return metadata_patch(live, annotations={names.TERMINATION_TIMESTAMP: timestamp(deadline)})
 
     if await context.effects.edit(claim, bring_deadline_forward) and not claim.deleting:
-        message = f"the cloud takes its instance back at {timestamp(interruption.reclaim_at)}"
-        await context.delete_claim(claim, "interrupted", message)
+        when = f" at {timestamp(reclaim_at)}" if reclaim_at else ""
+        await context.delete_claim(claim, "interrupted", interruption.cause + when)

@@ -17,7 +17,9 @@ class Interruption:
     """The cloud will take an instance back."""
 
     provider_id: str
-    reclaim_at: datetime
+    reclaim_at: datetime | None  # None: the cloud has not said when
+    cause: str = "the cloud takes its instance back"
+    handled: Callable[[], None] = lambda: None  # called once the drain has begun
 
 
 class Provider(Protocol):
@@ -49,4 +51,4 @@ class Provider(Protocol):
         """Tries the credentials with calls that change nothing, and says what it reached."""
 
     async def interruptions(self) -> Sequence[Interruption]:
-        """Each is repeated until its instance is terminated."""
+        """Each is repeated at least until it is handled."""

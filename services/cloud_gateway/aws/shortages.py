@@ -1,0 +1,33 @@
+"""What EC2 could not supply lately."""
+
+from collections.abc import Callable, Hashable
+from datetime import datetime, timedelta
+from typing import Generic, TypeVar
+
+from shared.model.catalog import OfferingKey
+
+K = TypeVar("K", bound=Hashable)
+
+_MEMORY = timedelta(minutes=3)
+
+
+class Blocked(Generic[K]):
+    def __init__(self, now: Callable[[], datetime]) -> None:
+        self._now = now
+        self._until: dict[K, datetime] = {}
+
+    def add(self, *keys: K) -> None:
+        self._until |= dict.fromkeys(keys, self._now() + _MEMORY)
+
+    def current(self) -> set[K]:
+        now = self._now()
+        self._until = {key: until for key, until in self._until.items() if until > now}
+        return set(self._until)
+
+
+class Shortages:
+    def __init__(self, now: Callable[[], datetime]) -> None:
+        self.offerings: Blocked[OfferingKey] = Blocked(now)
+        self.subnets: Blocked[str] = Blocked(now)
+        self.reservations: Blocked[str] = Blocked(now)
+        self.capacity_types: Blocked[str] = Blocked(now)

@@ -56,12 +56,15 @@ def up(
     observe: Annotated[
         bool, typer.Option("--observe", envvar="OBSERVE", help="Change nothing in the cluster, and give advice.")
     ] = False,
+    real_aws: Annotated[
+        bool, typer.Option("--real-aws", help="Use AWS, with this shell's credentials. Needs --kubeconfig.")
+    ] = False,
 ) -> None:
     """Run every service on this machine, with simulated machines, until Ctrl-C."""
     from services.cli.stack.local import StackOptions
     from services.cli.up import run_up
 
-    raise typer.Exit(run_up(StackOptions(state_dir, kubeconfig, catalog, external_kubelet, observe)))
+    raise typer.Exit(run_up(StackOptions(state_dir, kubeconfig, catalog, external_kubelet, observe, real_aws)))
 
 
 @app.command()

@@ -11,6 +11,7 @@ from typing import Any
 
 from services.cli.run import SERVICES
 from services.cli.stack import programs
+from services.cli.stack.cloud_guard import check_cloud
 from services.cli.stack.control_plane import ControlPlane
 from services.cli.stack.errors import StackError
 from services.cli.stack.nats_server import NatsServer
@@ -34,6 +35,7 @@ class StackOptions:
     catalog: Path | None = None
     external_kubelet: bool = False
     observe: bool = False
+    real_aws: bool = False
     services: Sequence[str] = SERVICES
     env: Mapping[str, str] = field(default_factory=lambda: dict(os.environ), repr=False)
 
@@ -78,6 +80,7 @@ class LocalStack:
         own_cluster, observe = self.options.kubeconfig is None, self.options.observe
         if observe and own_cluster:
             raise StackError("--observe needs --kubeconfig, for the cluster to observe.")
+        check_cloud(self.options.env, real_aws=self.options.real_aws, own_cluster=own_cluster)
         cluster_packages = [programs.ETCD, programs.KUBERNETES, programs.KUBECTL] if own_cluster else []
         self.programs = programs.locate([programs.POSTGRES, programs.NATS, *cluster_packages], self.supervisor)
 
@@ -139,6 +142,8 @@ class LocalStack:
 
     def _child_env(self) -> dict[str, str]:
         env = {name: value for name, value in self.options.env.items() if name not in OURS_ALONE}
+        if self.options.real_aws:
+            env["CLOUD_PROVIDER"] = "aws"
         return (
             env | no_proxy_for_loopback(env) | {"KUBECONFIG": str(self.kubeconfig), "AWS_EC2_METADATA_DISABLED": "true"}
         )

@@ -50,8 +50,8 @@ class Failure:
         """A new instance profile takes some seconds to reach EC2."""
         return self.code in PASSING or "invalid iam instance profile" in self.message.lower()
 
-    def as_error(self) -> CloudError:
-        message = f"CreateFleet: {self.code}: {self.message}"
+    def as_error(self, message: str = "") -> CloudError:
+        message = message or f"CreateFleet: {self.code}: {self.message}"
         if self.passing:  # no pool is to blame
             return CloudError("unavailable", message)
         reason = _REASONS.get(self.code, "")

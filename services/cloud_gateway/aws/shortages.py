@@ -12,12 +12,16 @@ _MEMORY = timedelta(minutes=3)
 
 
 class Blocked(Generic[K]):
-    def __init__(self, now: Callable[[], datetime]) -> None:
-        self._now = now
+    def __init__(self, now: Callable[[], datetime], lasting: timedelta = _MEMORY) -> None:
+        self._now, self._lasting = now, lasting
         self._until: dict[K, datetime] = {}
 
     def add(self, *keys: K) -> None:
-        self._until |= dict.fromkeys(keys, self._now() + _MEMORY)
+        self.current()
+        self._until |= dict.fromkeys(keys, self._now() + self._lasting)
+
+    def __contains__(self, key: K) -> bool:
+        return key in self._until and self._until[key] > self._now()
 
     def current(self) -> set[K]:
         now = self._now()

@@ -138,14 +138,16 @@ async def test_without_the_role_for_spot_all_of_it_is_sold_out(world, account):
     claim = await world.launched(capacity_types=("spot", "on-demand"))
     assert claim.labels[CAPACITY_TYPE] == "on-demand"
     assert set(await world.cloud.sold_out()) == {(name, zone, "spot") for name in TYPES for zone in ZONES}
-    assert world.notices == [(claim.name, "SpotServiceLinkedRoleCreationFailure")]
+    assert set(world.notices) == {(claim.name, "SpotServiceLinkedRoleCreationFailure")}
 
 
 async def test_subnets_that_are_short_of_addresses_are_avoided(world, account):
     tiny, spare = account.add_subnet("us-east-1b", "10.0.9.0/28"), account.add_subnet("us-east-1a", "10.0.8.0/25")
     roomy = account.subnets["us-east-1a"]
     zones = {roomy: "us-east-1a", spare: "us-east-1a", tiny: "us-east-1b"}
-    world.set_class(subnets=[{"id": each, "zone": zone} for each, zone in zones.items()])
+    world.set_class(
+        subnets=[{"id": each, "zone": zone} for each, zone in zones.items()], free_addresses={spare: 120, tiny: 11}
+    )
     await world.restart()
     account.answer("CreateFleet", lambda asked: no_capacity(asked, "InsufficientFreeAddressesInSubnet"), times=2)
 
@@ -159,12 +161,13 @@ async def test_subnets_that_are_short_of_addresses_are_avoided(world, account):
 async def test_reserved_goes_before_spot_before_on_demand(world, account):
     where = {"availabilityZone": "us-east-1a", "instanceType": "m5.large"}
     world.set_class(capacityReservations=[{"id": "cr-1", "ownerID": "1", "instanceMatchCriteria": "open", **where}])
-    free = {"CapacityReservationId": "cr-1", "AvailableInstanceCount": 2}
-    account.answer("DescribeCapacityReservations", {"CapacityReservations": [free]})
-    await world.cloud.offerings.refresh_reservations()
+    await world.restart()
     anything = ("reserved", "spot", "on-demand")
     first = await world.launched(capacity_types=anything)
-    assert (first.labels[CAPACITY_TYPE], first.labels["karpenter.k8s.aws/capacity-reservation-id"]) == ("reserved", "cr-1")
+    assert (first.labels[CAPACITY_TYPE], first.labels["karpenter.k8s.aws/capacity-reservation-id"]) == (
+        "reserved",
+        "cr-1",
+    )
 
     account.answer("CreateFleet", no_capacity, times=1)
     account.answer("CreateFleet", lambda asked: no_capacity(asked, "ReservationCapacityExceeded"), times=1)

@@ -38,7 +38,10 @@ def run_instances(account, tags, count=1):
 async def test_only_an_instance_with_all_four_tags_is_listed_or_terminated(world, account):
     tags, ec2 = karpenters_tags(account.cluster), account.client("ec2")
     near_misses = [{key: value for key, value in tags.items() if key != lacking} for lacking in tags]
-    near_misses += [karpenters_tags(f"{account.cluster}-2"), tags | {f"kubernetes.io/cluster/{account.cluster}": "shared"}]
+    near_misses += [
+        karpenters_tags(f"{account.cluster}-2"),
+        tags | {f"kubernetes.io/cluster/{account.cluster}": "shared"},
+    ]
     strangers = [each for near in near_misses for each in run_instances(account, near)]
     [ours] = run_instances(account, tags)
     everything = ec2.describe_instances(Filters=[{"Name": "vpc-id", "Values": [account.vpc]}])["Reservations"]

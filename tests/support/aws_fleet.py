@@ -1,5 +1,6 @@
 """The real AWS provider on moto, with a clock of its own and Kubernetes objects that live only in its view."""
 
+import json
 import uuid
 from datetime import UTC, datetime, timedelta
 from functools import cache
@@ -7,6 +8,8 @@ from types import SimpleNamespace
 
 import msgspec
 
+from services.cloud_gateway.aws.classes.resolved import CountedReservation, CountedSubnet, ResolvedClass
+from services.cloud_gateway.aws.classes.user_data.bootstrap import Cluster
 from services.cloud_gateway.aws.provider import AwsCloud
 from shared.model.ec2 import EC2NodeClass
 from shared.model.karpenter import NodeClaim
@@ -15,7 +18,11 @@ from tests.support.aws import DISCOVERY, ZONES
 from tests.support.manifests import requirement
 
 TYPES = ("m5.large", "m5.xlarge", "c5.large", "g4dn.xlarge")
-TYPE, ZONE, CAPACITY_TYPE = "node.kubernetes.io/instance-type", "topology.kubernetes.io/zone", "karpenter.sh/capacity-type"
+TYPE, ZONE, CAPACITY_TYPE = (
+    "node.kubernetes.io/instance-type",
+    "topology.kubernetes.io/zone",
+    "karpenter.sh/capacity-type",
+)
 READY = [{"type": "Ready", "status": "True", "observedGeneration": 1}]
 
 
@@ -30,6 +37,13 @@ def ec2_node_class(account, **spec):
         **spec,
     }
     return {"apiVersion": "karpenter.k8s.aws/v1", "kind": "EC2NodeClass", "metadata": {"name": "default"}, "spec": spec}
+
+
+def ec2_event(kind, instance_id, at, **detail):
+    detail = {"instance-id": instance_id, **detail}
+    return json.dumps(
+        {"version": "0", "source": "aws.ec2", "detail-type": kind, "time": at.isoformat(), "detail": detail}
+    )
 
 
 def no_capacity(request, code="InsufficientInstanceCapacity"):
@@ -53,7 +67,7 @@ class World:
 
     def __init__(self):
         self.view, self.time = ClusterView(), datetime.now(UTC).replace(microsecond=0)
-        self.kube = SimpleNamespace(get=self._get, request=self._request)
+        self.kube = SimpleNamespace(get=self._get)
 
     def now(self):
         return self.time
@@ -88,10 +102,6 @@ class World:
     async def _get(self, kind, name):
         return self.view.get(kind, name)
 
-    async def _request(self, method, path, *_, **__):
-        assert path.endswith("/services/kube-dns"), path
-        return b'{"spec": {"clusterIP": "172.20.0.10"}}'
-
 
 @cache
 def _described(ec2):
@@ -112,7 +122,7 @@ class AwsWorld(World):
         account.answer("DescribeInstanceTypeOfferings", {"InstanceTypeOfferings": offerings})
         self.set_class()
 
-    def set_class(self, **status):
+    def set_class(self, free_addresses=None, **status):
         account = self.account
         status = {
             "conditions": READY,
@@ -122,17 +132,25 @@ class AwsWorld(World):
             "instanceProfile": "nodes",
             **status,
         }
-        self.put(EC2NodeClass, ec2_node_class(account, tags={"team": "a"}) | {"status": status})
+        stored = self.put(EC2NodeClass, ec2_node_class(account, tags={"team": "a"}) | {"status": status})
+        free, found = free_addresses or {}, stored.status
+        subnets = tuple(CountedSubnet(each, free.get(each.id, 250), self.time) for each in found.subnets)
+        reservations = {each.id: CountedReservation(each, 2, 2, self.time) for each in found.capacity_reservations}
+        cluster = Cluster(account.cluster, "https://127.0.0.1", "Y2E=", "172.20.0.0/16", "172.20.0.10")
+        self.resolved = ResolvedClass("default", stored.uid, 1, stored.spec, found, cluster, subnets, reservations)
 
     async def restart(self):
         """A gateway that remembers nothing."""
         self.cloud = AwsCloud(self.account.connect(), self.context)
         await self.cloud.offerings.refresh_types()
-        await self.cloud.addresses.refresh()
+        controller = self.cloud.classes._controller  # it has tests of its own
+        controller.resolved["default"], controller._reservations["default"] = self.resolved, self.resolved.reservations
         return self
 
     async def sell_out(self, capacity_type):
-        self.account.answer("CreateFleet", lambda asked: no_capacity(asked) if market_of(asked) == capacity_type else None)
+        self.account.answer(
+            "CreateFleet", lambda asked: no_capacity(asked) if market_of(asked) == capacity_type else None
+        )
 
     async def let_shutdowns_end(self):
         """moto's end at once."""

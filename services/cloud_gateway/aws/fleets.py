@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from services.cloud_gateway.aws.classes.tags import specifications
+from services.cloud_gateway.aws.classes.templates import MISSING
 from services.cloud_gateway.aws.clients import DENIED, PASSING
 from services.cloud_gateway.aws.options import Option, reservation_kind
 from shared.model import names
@@ -16,12 +18,11 @@ SHORTAGES = frozenset(
     {"InsufficientInstanceCapacity", "UnfulfillableCapacity", "Unsupported", SUBNET_FULL, RESERVATION_FULL}
     | {"MaxSpotInstanceCountExceeded", "VcpuLimitExceeded", "MaxFleetCountExceeded", NO_SPOT_ROLE}
 )
-TEMPLATE_GONE = ("InvalidLaunchTemplateName.NotFoundException", "InvalidLaunchTemplateId.NotFound")
 
 _MOST_TEMPLATES = 50
 _REASONS = {
     **dict.fromkeys(DENIED, "Unauthorized"),
-    **dict.fromkeys(TEMPLATE_GONE, "LaunchTemplateNotFound"),
+    **dict.fromkeys(MISSING, "LaunchTemplateNotFound"),
     "InvalidAMIID.NotFound": "AMINotFound",
     "InvalidAMIID.Malformed": "InvalidAMIID",
     "InvalidUserData.Malformed": "UserDataSizeLimitExceeded",
@@ -69,7 +70,6 @@ def fleet_request(token: str, overrides: Sequence[Override], tags: Mapping[str, 
         entry = {"InstanceType": name, "SubnetId": each.subnet, "AvailabilityZone": zone, "ImageId": each.image_id}
         by_template.setdefault(each.template, []).append({**entry, "Priority": each.option.offering.usd_per_hour})
     market, preferences = _market(overrides[0].option)
-    listed = [{"Key": key, "Value": value} for key, value in sorted(tags.items())]
     return {
         "Type": "instant",
         "ClientToken": token,
@@ -78,7 +78,7 @@ def fleet_request(token: str, overrides: Sequence[Override], tags: Mapping[str, 
             {"LaunchTemplateSpecification": {"LaunchTemplateName": name, "Version": "$Latest"}, "Overrides": entries}
             for name, entries in list(by_template.items())[:_MOST_TEMPLATES]
         ],
-        "TagSpecifications": [{"ResourceType": kind, "Tags": listed} for kind in ("instance", "volume", "fleet")],
+        "TagSpecifications": specifications(tags, "instance", "volume", "fleet"),
         **preferences,
         **({"Context": context} if context else {}),
     }

@@ -8,12 +8,12 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from services.cloud_gateway.aws.batching import Batcher
+from services.cloud_gateway.aws.classes.tags import CLUSTER_NAME, of_cluster, read
 from services.cloud_gateway.aws.clients import Aws, AwsError
 from shared.model import ec2_names, names
 from shared.runtime.cloud import CloudError
 
 CLAIM_UID_TAG = "joiner.sh/nodeclaim-uid"  # Karpenter's instances have none
-CLUSTER_NAME_TAG = "eks:eks-cluster-name"
 VISIBLE_WITHIN = timedelta(minutes=2)  # until then, EC2 may deny that a new instance exists
 
 _PROVIDER_ID = re.compile(r"aws:///(?P<zone>[^/]+)/(?P<id>i-[0-9a-f]+)")
@@ -51,7 +51,7 @@ class Ec2Instance:
             zone=described["Placement"]["AvailabilityZone"],
             state=described["State"]["Name"],
             launched_at=described["LaunchTime"],
-            tags={each["Key"]: each.get("Value", "") for each in described.get("Tags", ())},
+            tags=read(described),
             image_id=described.get("ImageId", ""),
             spot=described.get("InstanceLifecycle") == "spot",
             reservation=described.get("CapacityReservationId", ""),
@@ -72,11 +72,8 @@ class Ec2Instance:
 
     def belongs_to(self, cluster: str) -> bool:
         """Managed node groups carry the cluster's tags too, but never a NodePool's."""
-        return (
-            self.tags.get(CLUSTER_NAME_TAG) == cluster
-            and self.tags.get(f"kubernetes.io/cluster/{cluster}") == "owned"
-            and bool(self.tags.get(names.NODEPOOL) and self.tags.get(ec2_names.NODE_CLASS))
-        )
+        launched_for_a_pool = self.tags.get(names.NODEPOOL) and self.tags.get(ec2_names.NODE_CLASS)
+        return bool(launched_for_a_pool) and of_cluster(cluster).items() <= self.tags.items()
 
 
 class Instances:
@@ -116,7 +113,9 @@ class Instances:
             return not self._may_be_too_new(provider_id)
         if not found.ending:
             if not found.belongs_to(self._cluster):
-                message = f"instance {found.id} is left alone: its tags do not show that cluster {self._cluster} owns it"
+                message = (
+                    f"instance {found.id} is left alone: its tags do not show that cluster {self._cluster} owns it"
+                )
                 raise CloudError("failed", message, "NotOwned")
             await self._terminations.ask(found.id)
         return found.gone
@@ -125,7 +124,7 @@ class Instances:
         return self._now() < self._launched.get(instance_id_in(provider_id), self._started) + VISIBLE_WITHIN
 
     async def _list(self, wanted: Mapping[str, list[str]]) -> list[Ec2Instance]:
-        wanted = {f"tag:{CLUSTER_NAME_TAG}": [self._cluster], **wanted}
+        wanted = {f"tag:{CLUSTER_NAME}": [self._cluster], **wanted}
         filters: Any = [{"Name": name, "Values": values} for name, values in wanted.items()]
         described = await self._aws.all(self._aws.ec2.describe_instances, _INSTANCES, Filters=filters, MaxResults=1000)
         return [each for each in map(Ec2Instance.of, described) if each.belongs_to(self._cluster)]

@@ -138,7 +138,9 @@ class Notices:
     def _end_of_block(self, claim: NodeClaim, now: datetime) -> Iterator[Interruption]:
         node_class = self._context.view.get(EC2NodeClass, claim.node_class_ref.name)
         for each in node_class.status.capacity_reservations if node_class else ():
-            in_block = each.reservation_type == "capacity-block" and each.id == claim.labels.get(ec2_names.RESERVATION_ID)
+            in_block = each.reservation_type == "capacity-block" and each.id == claim.labels.get(
+                ec2_names.RESERVATION_ID
+            )
             if in_block and each.end_time and now >= each.end_time - _BLOCK_DRAIN:
                 yield Interruption(claim.provider_id, each.end_time - _BLOCK_RECLAIM, "its capacity block ends")
 

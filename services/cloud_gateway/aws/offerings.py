@@ -8,6 +8,8 @@ from functools import partial
 
 import structlog
 
+from services.cloud_gateway.aws.classes.node_classes import NodeClasses
+from services.cloud_gateway.aws.classes.resolved import CountedReservation
 from services.cloud_gateway.aws.clients import Aws
 from services.cloud_gateway.aws.prices import Prices
 from services.cloud_gateway.aws.shortages import Shortages
@@ -37,9 +39,11 @@ class _Listed:
 
 
 class Offerings:
-    def __init__(self, aws: Aws, view: ClusterView, prices: Prices, shortages: Shortages) -> None:
+    def __init__(self, aws: Aws, view: ClusterView, classes: NodeClasses, prices: Prices, shortages: Shortages) -> None:
         self._aws, self._view, self._prices, self._shortages = aws, view, prices, shortages
+        self._classes = classes
         self._listed: list[_Listed] = []
+        self._counted: Mapping[str, CountedReservation] = {}
         self._slots: dict[str, int] = {}  # by reservation: those that are free, and those that we hold
         self._unpriced: set[OfferingKey] = set()
         self._built: tuple[object, Catalog] | None = None
@@ -49,7 +53,6 @@ class Offerings:
             "types": (self.refresh_types, 12 * _HOUR),
             "on-demand prices": (prices.refresh_on_demand, 12 * _HOUR),
             "spot prices": (prices.refresh_spot, _HOUR),
-            "reservations": (self.refresh_reservations, 60),
         }
         self._untried: set[str] = set()
         self._why_no_types = "they are being read"
@@ -60,7 +63,6 @@ class Offerings:
         asyncio.get_running_loop().call_later(_PRICE_PATIENCE_SECONDS, self._untried.clear)
         for job in self._jobs:
             self._refreshes.add(job)
-        self._view.observe(EC2NodeClass, lambda _: self._refreshes.add("reservations"))
         await self._refreshes.run()
 
     async def catalog(self) -> Catalog:
@@ -68,6 +70,7 @@ class Offerings:
         if self._untried or not self._listed:
             raise CloudError("unavailable", f"EC2's instance types and prices are not known: {self._why_no_types}")
         async with self._building:
+            self._count_slots()
             classes = sorted(self._view.all(EC2NodeClass), key=lambda each: each.name)
             prices, in_use = self._prices, set(map(_bought, self._view.all(NodeClaim)))
             unpriced = {each for each in in_use if each[2] != names.RESERVED and prices.of(*each) is None}
@@ -87,15 +90,16 @@ class Offerings:
             self._by_class[node_class] = catalog.types_for(node_class)
         return self._by_class[node_class]
 
-    def description(self, instance_type: str) -> Description:
-        return next(each.description for each in self._listed if each.description.name == instance_type)
-
     def sold_out(self) -> set[OfferingKey]:
         shortages, keys = self._shortages, self._shortages.offerings.current() | self._unpriced
         if barred := shortages.capacity_types.current():
-            keys |= {(each.description.name, zone, kind) for each in self._listed for zone in each.zones for kind in barred}
+            keys |= {
+                (each.description.name, zone, kind) for each in self._listed for zone in each.zones for kind in barred
+            }
         if full := shortages.reservations.current():
-            where = {each.id: (each.instance_type, each.availability_zone, names.RESERVED) for each in self._reservations()}
+            where = {
+                each.id: (each.instance_type, each.availability_zone, names.RESERVED) for each in self._reservations()
+            }
             keys |= set(where.values()) - {key for each, key in where.items() if each not in full}
         return keys
 
@@ -107,7 +111,9 @@ class Offerings:
         aws, zones = self._aws, defaultdict(set)
         types, offerings = await asyncio.gather(
             aws.all(aws.ec2.describe_instance_types, "InstanceTypes", MaxResults=100),
-            aws.all(aws.ec2.describe_instance_type_offerings, "InstanceTypeOfferings", LocationType="availability-zone"),
+            aws.all(
+                aws.ec2.describe_instance_type_offerings, "InstanceTypeOfferings", LocationType="availability-zone"
+            ),
         )
         for each in offerings:
             zones[each["InstanceType"]].add(each["Location"])
@@ -125,12 +131,16 @@ class Offerings:
             raise CloudError("failed", "EC2 lists no instance type in any zone")
         self._listed = listed
 
-    async def refresh_reservations(self) -> None:
-        aws, wanted = self._aws, {each.id for each in self._reservations()}
-        method, held = aws.ec2.describe_capacity_reservations, self._held()
-        active = await aws.all(method, "CapacityReservations", Filters=[{"Name": "state", "Values": ["active"]}]) if wanted else []
-        free = {each["CapacityReservationId"]: each["AvailableInstanceCount"] for each in active}
-        self._slots = {each: free[each] + held[each] for each in wanted & free.keys()}
+    def _count_slots(self) -> None:
+        """Once for each count of EC2's: what we launch after it takes a free slot, and adds none."""
+        counted, held = self._classes.reservations, self._held()
+        self._slots = {
+            name: self._slots[name]
+            if self._counted.get(name) == each
+            else min(each.total_slots, each.free_slots + held[name])
+            for name, each in counted.items()
+        }
+        self._counted = counted
 
     async def _refresh(self, job: str) -> float:
         refresh, seconds = self._jobs[job]

@@ -2,6 +2,7 @@
 
 import asyncio
 
+from services.cloud_gateway.aws.classes import tags
 from services.cloud_gateway.aws.clients import Aws
 from services.cloud_gateway.aws.instances import Instances, instance_id_in
 from shared.model import ec2_names
@@ -32,11 +33,11 @@ class Tagger:
             return 30
         if instance.ending or not instance.belongs_to(aws.settings.cluster_name):
             return None
-        wanted = {"Name": claim.status.node_name, "karpenter.sh/nodeclaim": claim.name}
-        if missing := sorted(wanted.keys() - instance.tags.keys()):
-            await aws.call(
-                aws.ec2.create_tags, Resources=[instance.id], Tags=[{"Key": key, "Value": wanted[key]} for key in missing]
-            )
-        await self._context.effects.edit(claim, lambda live: metadata_patch(live, annotations={ec2_names.TAGGED: "true"}))
+        wanted = {"Name": claim.status.node_name, tags.NODE_CLAIM: claim.name}
+        if missing := {key: value for key, value in wanted.items() if key not in instance.tags}:
+            await aws.call(aws.ec2.create_tags, Resources=[instance.id], Tags=tags.listed(missing))
+        await self._context.effects.edit(
+            claim, lambda live: metadata_patch(live, annotations={ec2_names.TAGGED: "true"})
+        )
         await asyncio.sleep(_PAUSE_SECONDS if missing else 0)
         return None

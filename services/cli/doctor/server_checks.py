@@ -16,8 +16,8 @@ from shared.runtime.cloud import CloudClient, CloudError
 
 _CONNECT_SECONDS = 5
 _ABOUT_POSTGRES = sa.text(
-    """SELECT current_setting('server_version'),
-    NOT pg_is_in_recovery() AND coalesce(has_schema_privilege(current_schema(), 'CREATE'), false)"""
+    """SELECT current_setting('server_version') AS version,
+    NOT pg_is_in_recovery() AND coalesce(has_schema_privilege(current_schema(), 'CREATE'), false) AS writable"""
 )
 
 
@@ -26,16 +26,16 @@ async def check_postgres(url: str) -> Check:
         return Check("postgres", "skipped", "DATABASE_URL is not set")
     database = Database(url)
     try:
-        version, writable = (await database.execute(_ABOUT_POSTGRES))[0]
+        (found,) = await database.execute(_ABOUT_POSTGRES)
     except (StoreUnavailableError, asyncpg.PostgresError, sa.exc.DBAPIError) as error:
         return Check("postgres", "failed", str(getattr(error, "orig", error)))
     except ValueError:  # its message may quote the password
         return Check("postgres", "failed", "DATABASE_URL is not a valid postgresql:// address")
     finally:
         await database.close()
-    if not writable:
+    if not found.writable:
         return Check("postgres", "failed", "it is a standby, or this user may not create tables")
-    return Check("postgres", "ok", f"PostgreSQL {version}")
+    return Check("postgres", "ok", f"PostgreSQL {found.version}")
 
 
 async def check_bus_and_cloud(url: str, provider: CloudProvider, waiting: bool, report: Report) -> Catalog | None:

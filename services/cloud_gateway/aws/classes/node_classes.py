@@ -53,7 +53,7 @@ class NodeClasses:
         if resolved and (resolved.uid != seen.uid or resolved.generation < seen.metadata.generation):
             resolved = None
         ready = (resolved or seen).status.condition(conditions.READY)
-        if ready and ready.status == "False" and ready.observed_generation >= seen.metadata.generation:
+        if ready and ready.status == "False" and (resolved or ready.observed_generation >= seen.metadata.generation):
             raise CloudError("nodeclass_not_ready", f"EC2NodeClass {name} is not Ready: {ready.message}")
         if not (resolved and resolved.status.is_true(conditions.READY)):
             raise CloudError("failed", f"EC2NodeClass {name} is still being resolved", "NodeClassNotResolved")

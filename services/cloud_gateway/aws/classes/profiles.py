@@ -93,14 +93,11 @@ class Profiles:
         try:
             await self._aws.call(self._aws.iam.add_role_to_instance_profile, InstanceProfileName=name, RoleName=role)
         except AwsError as error:
-            if error.code == "LimitExceeded":  # it has its one role, from an attempt whose answer was lost
-                error.passing = True
-            if error.passing:
+            if error.passing or error.code == "LimitExceeded":  # the role may be on, and only the answer lost
                 raise
             await self._delete_if_free(name)
             if error.code == _MISSING and "role" in error.detail.lower():
                 raise ClassProblem("RoleNotFound", f"spec.role: IAM has no role {role}") from error
-            error.passing = error.code == _MISSING  # the new profile is not visible yet
             raise
 
     async def _listed(self, path: str) -> set[str]:

@@ -9,7 +9,7 @@ import structlog
 from msgspec.structs import replace
 
 from services.cloud_gateway.aws.classes import cluster_facts, images, selectors
-from services.cloud_gateway.aws.classes.problems import ClassProblem, said
+from services.cloud_gateway.aws.classes.problems import ClassProblem, is_verdict, said
 from services.cloud_gateway.aws.classes.profiles import Profiles
 from services.cloud_gateway.aws.classes.resolved import CountedReservation, ResolvedClass
 from services.cloud_gateway.aws.classes.spec_checks import checked_spec
@@ -152,7 +152,7 @@ class Resolution:
         except ClassProblem as problem:
             self._verdicts[step] = conditions.false(step, problem.reason, problem.message)
         except (AwsError, KubeError) as error:
-            if isinstance(error, AwsError) and not error.passing:
+            if isinstance(error, AwsError) and is_verdict(error):
                 self._verdicts[step] = conditions.false(step, error.reason or "RequestRejected", said(error))
             else:
                 logger.warning("a check of a node class got no answer", check=step, error=said(error))

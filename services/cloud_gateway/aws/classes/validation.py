@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Iterable
 import structlog
 
 from services.cloud_gateway.aws.classes import tags
-from services.cloud_gateway.aws.classes.problems import ClassProblem, said
+from services.cloud_gateway.aws.classes.problems import ClassProblem, is_verdict, said
 from services.cloud_gateway.aws.classes.resolved import ResolvedClass
 from services.cloud_gateway.aws.classes.template_data import Role, Variant, template_data
 from services.cloud_gateway.aws.classes.templates import MISSING, Templates
@@ -23,7 +23,7 @@ logger = structlog.get_logger()
 
 
 async def validate(aws: Aws, templates: Templates, resolved: ResolvedClass, claims: Iterable[NodeClaim]) -> None:
-    """Raises `ClassProblem` for a definite fault, and a passing `AwsError` if there is no verdict."""
+    """Raises `ClassProblem` for a definite fault, and `AwsError` if there is no verdict."""
     instance_type, ami, pool_name = _sample(resolved, claims)
     role, variant = Role(pool_name, names.ON_DEMAND, {}), Variant(ami, _USUAL_PODS)
     template_data(resolved, role, variant)
@@ -32,7 +32,7 @@ async def validate(aws: Aws, templates: Templates, resolved: ResolvedClass, clai
     try:
         name = await templates.ensure(resolved, role, variant)
     except AwsError as error:
-        if error.passing:
+        if not is_verdict(error):
             raise
         reason = "CreateLaunchTemplateAuthCheckFailed" if error.code in DENIED else "LaunchTemplateRejected"
         raise ClassProblem(reason, said(error)) from error

@@ -18,8 +18,12 @@ _UNFOLDED = email.policy.compat32.clone(mangle_from_=False, max_line_length=None
 
 
 def render(bootstrap: Bootstrap) -> bytes:
-    parts = [*_users_parts(bootstrap.users_text), _verbatim(_NODE_CONFIG, yaml.safe_dump(_node_config(bootstrap)))]
-    content = b"".join(part.as_bytes(policy=_UNFOLDED) for part in parts)
+    ours = _verbatim(_NODE_CONFIG, yaml.safe_dump(_node_config(bootstrap)))
+    try:
+        parts = [*_users_parts(bootstrap.users_text), ours]
+        content = b"".join(part.as_bytes(policy=_UNFOLDED) for part in parts)
+    except (email.errors.MessageError, ValueError, LookupError, RecursionError) as error:  # these may quote the text
+        raise invalid(f"is not a valid MIME archive ({type(error).__name__})") from None
     boundary = content_hash(content) if b"--//" in content else "//"  # no line of the user's may end its part
     return MIMEMultipart(boundary=boundary, _subparts=parts).as_bytes(policy=_UNFOLDED)
 
@@ -56,10 +60,7 @@ def _users_parts(text: str) -> list[Message]:
 
 
 def _unpacked(archive: str) -> list[Message]:
-    try:
-        parts = list(email.message_from_bytes(archive.encode()).walk())
-    except RecursionError:
-        raise invalid("nests MIME archives too deeply") from None
+    parts = list(email.message_from_bytes(archive.encode()).walk())
     for defect in (each for part in parts for each in part.defects if not isinstance(each, _HARMLESS)):
         raise invalid(f"is not a valid MIME archive ({type(defect).__name__})")
     return [part for part in parts if not part.is_multipart()]

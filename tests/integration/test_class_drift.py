@@ -1,6 +1,7 @@
 """Drift from an EC2NodeClass, and its absence when Karpenter's nodes are taken over and handed back."""
 
 import copy
+from datetime import timedelta
 from pathlib import Path
 from string import Template
 
@@ -133,6 +134,21 @@ async def test_each_kind_of_drift_comes_and_goes(bench, account):
     del bench.instance["CapacityReservationId"]  # the reservation has ended
     await bench.step()
     assert drifts(bench) == [""]
+
+
+async def test_a_node_drifts_when_its_capacity_block_nears_its_end(bench, account):
+    block = {"CapacityReservationId": "cr-1", "ReservationType": "capacity-block", "State": "active"}
+    block |= {"OwnerId": "123456789012", "InstanceType": "m5.xlarge", "InstanceMatchCriteria": "targeted"}
+    block |= {"AvailabilityZone": ZONES[0], "TotalInstanceCount": 1, "AvailableInstanceCount": 0}
+    block["EndDate"] = bench.now + timedelta(minutes=41)
+    account.answer("DescribeCapacityReservations", {"CapacityReservations": [block]})
+    bench.edit(capacityReservationSelectorTerms=[{"id": "cr-1"}])
+    bench.kube.patch("NodeClaim", bench.claims[0], {"metadata": {"labels": {names.CAPACITY_TYPE: "reserved"}}})
+    bench.instance["CapacityReservationId"] = "cr-1"
+    await bench.step()
+    assert drifts(bench) == [""]
+    await bench.step(minutes=1)
+    assert drifts(bench) == ["CapacityReservationDrift"]
 
 
 async def test_a_deleted_class_waits_for_its_claims(bench, account):

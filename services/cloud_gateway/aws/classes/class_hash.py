@@ -5,7 +5,8 @@ Hashes are only compared at equal versions. Ours is no version of Karpenter's, s
 
 from collections.abc import Mapping
 
-from msgspec.structs import replace
+from msgspec import Struct
+from msgspec.structs import fields, replace
 
 from shared.model import conditions
 from shared.model.ec2 import EC2NodeClassSpec
@@ -29,9 +30,19 @@ def stamp(spec: EC2NodeClassSpec, ca_bundle: str) -> Labels:
         ami_family=spec.family,
         user_data=spec.user_data or None,
         detailed_monitoring=spec.detailed_monitoring or None,
-        block_device_mappings=tuple(sorted(spec.block_device_mappings, key=canonical_json)),
+        block_device_mappings=tuple(sorted(spec.block_device_mappings, key=lambda each: each.device_name)),
     )
-    return {CLASS_HASH: content_hash(canonical_json([fixed, ca_bundle])), CLASS_HASH_VERSION: VERSION}
+    return {CLASS_HASH: content_hash(canonical_json([_stated(fixed), ca_bundle])), CLASS_HASH_VERSION: VERSION}
+
+
+def _stated(value: object) -> object:
+    """Without what equals its default, so that neither spelling one out nor a new field changes the hash."""
+    if isinstance(value, tuple):
+        return [_stated(each) for each in value]
+    if not isinstance(value, Struct):
+        return value
+    held = ((each, getattr(value, each.name)) for each in fields(value))
+    return {each.encode_name: _stated(one) for each, one in held if one not in (each.default, {})}
 
 
 def restamped(claim: NodeClaim, class_annotations: Mapping[str, str], ours: Labels) -> Labels:

@@ -59,8 +59,9 @@ def drift_of(claim: NodeClaim, resolved: ResolvedClass, stamp: Labels, placement
     if placement and placement.subnet and subnets and ready(ec2.SUBNETS_READY):
         judge("SubnetDrift", placement.subnet not in subnets, f"its class no longer selects {placement.subnet}")
     if placement and ready(ec2.CAPACITY_RESERVATIONS_READY):
-        dropped = _reserved(claim) and placement.reservation not in ("", *(e.id for e in status.capacity_reservations))
-        judge("CapacityReservationDrift", dropped, f"its class no longer selects {placement.reservation}")
+        active = {"", *(each.id for each in status.capacity_reservations if each.state == "active")}
+        dropped = _reserved(claim) and placement.reservation not in active
+        judge("CapacityReservationDrift", dropped, f"{placement.reservation} is no longer selected, or ends soon")
     before = claim.annotations.get(names.PROVIDER_DRIFT, "")
     for reason, verdict in verdicts.items():
         if verdict or (verdict is None and before.startswith(f"{reason}:")):

@@ -53,7 +53,7 @@ async def find_security_groups(aws: Aws, terms: Iterable[SecurityGroupTerm]) -> 
 
 
 async def find_reservations(aws: Aws, terms: Iterable[ReservationTerm], now: datetime) -> dict[str, CountedReservation]:
-    found = {}
+    found: dict[str, CountedReservation] = {}
     for term in terms:
         fields = {"owner-id": term.owner_id, "instance-match-criteria": term.instance_match_criteria}
         request = {"CapacityReservationIds": [term.id]} if term.id else {}  # there is no filter for it

@@ -17,7 +17,7 @@ from shared.model.karpenter import NodeClaim, NodeClaimStatus
 from shared.model.meta import KubeObject
 from shared.model.takeover import settling_seconds
 from shared.model.view import ClusterView
-from shared.runtime.cloud import InstanceRef, InstanceSummary
+from shared.runtime.cloud import NOT_OWNED, CloudError, InstanceRef, InstanceSummary
 from shared.runtime.context import Context
 from shared.runtime.work_queue import WorkQueue, periodic
 
@@ -41,6 +41,18 @@ def _unowned(
 ) -> list[InstanceSummary]:
     owners = {claim.status.provider_id or claim.uid for claim in claims}
     return [each for each in instances if each.provider_id not in owners and each.claim_uid not in owners]
+
+
+def _not_another_clusters(
+    suspects: Sequence[InstanceSummary], instances: Iterable[InstanceSummary], view: ClusterView
+) -> list[InstanceSummary]:
+    """Given another cluster's name, or its kubeconfig, we would take all of that cluster's nodes for garbage."""
+    if any(view.nodes_with(each.provider_id) for each in instances):
+        return list(suspects)
+    if spared := sum(each.registered for each in suspects):
+        logger.error("sparing instances without a claim: none is a Node here, so check CLUSTER_NAME", count=spared)
+        return []
+    return list(suspects)
 
 
 class GarbageCollector:
@@ -83,20 +95,30 @@ class GarbageCollector:
         context = self._context
         old_enough = context.now() - self._settings.orphan_grace_period
         suspects = _unowned((each for each in instances if each.launched_at < old_enough), context.view.all(NodeClaim))
+        suspects = _not_another_clusters(suspects, instances, context.view)
         if not suspects:
             return
         for orphan in _unowned(suspects, await context.kube.all(_ClaimIdentity)):
             await context.gate.try_record(ev.OrphanFound(orphan.provider_id))
             self.orphans.add(orphan.provider_id)
 
-    async def _collect_orphan(self, provider_id: str) -> None:
+    async def _collect_orphan(self, provider_id: str) -> float | None:
         context = self._context
+        if not context.feed.is_fresh():
+            return 1
         if context.view.claims_with(provider_id):  # its claim was restored while we kept trying
-            return
+            return None
         logger.info("terminating an instance that no NodeClaim owns", provider_id=provider_id)
-        await context.effects.terminate(InstanceRef(provider_id=provider_id))
+        try:
+            await context.effects.terminate(InstanceRef(provider_id=provider_id))
+        except CloudError as error:
+            if error.reason != NOT_OWNED:
+                raise
+            logger.warning("sparing an instance that is no longer ours", error=error.message)
+            return None
         for node in list(context.view.nodes_with(provider_id)):
             await context.effects.delete(node)
+        return None
 
 
 def _expects_instance(claim: NodeClaim, view: ClusterView) -> bool:

@@ -19,6 +19,7 @@ T = TypeVar("T")
 CloudErrorKind = Literal["insufficient_capacity", "nodeclass_not_ready", "failed", "fenced", "unavailable"]
 
 OBSERVING = "in observe mode, Joiner changes nothing"
+NOT_OWNED = "NotOwned"  # the reason for refusing to terminate another's instance
 CALL_TIMEOUT_SECONDS = 10
 _LARGEST_MESSAGE_BYTES = 64 << 20  # once unpacked
 
@@ -36,6 +37,7 @@ class InstanceSummary(Value, frozen=True):
     claim_uid: str
     launched_at: datetime
     terminating: bool = False
+    registered: bool = False  # the cloud's own record shows that it has been a Node, in whichever cluster
 
 
 class Instance(Value, frozen=True):

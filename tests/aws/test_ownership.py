@@ -1,15 +1,19 @@
 """Which instances may be listed, taken for gone, and terminated."""
 
 import asyncio
+import re
+from pathlib import Path
 
 import msgspec
 import pytest
 
-from services.cli.stack.cloud_guard import check_cloud
+from services import cloud_gateway
+from services.cli.stack.cloud_guard import check_cloud, cloud_env
 from services.cli.stack.errors import StackError
-from services.nodeclaim_lifecycle.garbage import _unowned
+from services.nodeclaim_lifecycle.garbage import _not_another_clusters, _unowned
+from shared.model.cluster import Node
 from shared.runtime.cloud import CloudError, InstanceRef
-from tests.support.aws import refusal
+from tests.support.aws import KARPENTER_POLICY, refusal
 from tests.support.aws_kubelets import instances_of
 
 UNKNOWN = "aws:///us-east-1a/i-00000000000000000"
@@ -61,6 +65,24 @@ async def test_karpenters_instances_are_owned_by_provider_id(world, account):
     claim = world.claim()
     claims = [msgspec.structs.replace(claim, status=type(claim.status)(provider_id=claimed)), world.claim()]
     assert [each.provider_id for each in _unowned(await world.cloud.instances(), claims)] == [orphan]
+
+
+async def test_under_another_clusters_name_its_nodes_are_no_garbage(world, account):
+    first, _ = run_instances(account, karpenters_tags(account.cluster) | {"karpenter.sh/nodeclaim": "theirs"}, count=2)
+    await world.launched()  # it would join the other cluster, so it proves nothing
+    listed = await world.cloud.instances()
+    suspects = [each for each in listed if not each.claim_uid]
+    assert _not_another_clusters(suspects, listed, world.view) == []
+    world.put(Node, {"metadata": {"name": "node"}, "spec": {"providerID": first}})
+    assert len(_not_another_clusters(suspects, listed, world.view)) == 2
+
+
+def test_the_source_names_no_action_beyond_karpenters_policy():
+    """Each test with an `account` also checks the calls that it saw."""
+    source = "".join(path.read_text() for path in Path(cloud_gateway.__file__).parent.rglob("*.py"))
+    calls = re.findall(r"aws\.(ec2|eks|iam|pricing|sqs|ssm)\.([a-z_]+)", source)
+    actions = {f"{service}:{method.title().replace('_', '')}" for service, method in calls}
+    assert {"ec2:CreateFleet", "sqs:DeleteMessage", "pricing:GetProducts"} <= actions <= KARPENTER_POLICY
 
 
 async def test_no_failure_passes_for_gone(world, account):
@@ -120,3 +142,7 @@ def test_a_local_stack_reaches_real_aws_only_when_told_to():
     check_cloud(aws, real_aws=True, own_cluster=False)
     check_cloud(aws | {"AWS_ENDPOINT_URL": "http://127.0.0.1:5000"}, real_aws=False, own_cluster=True)
     check_cloud({"AWS_PROFILE": "production"}, real_aws=False, own_cluster=True)
+
+    shell = {"AWS_PROFILE": "production", "AWS_ACCESS_KEY_ID": "real", "AWS_REGION": "eu-west-1"}
+    assert cloud_env(shell, real_aws=True) == shell | aws
+    assert set(cloud_env(shell, real_aws=False).values()) == {"mock", "eu-west-1", "/dev/null"}

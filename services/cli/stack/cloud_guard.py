@@ -1,11 +1,14 @@
 """Keeps a local stack away from real AWS, unless the command line asks for it."""
 
+import os
 from collections.abc import Mapping
 from urllib.parse import urlsplit
 
 from services.cli.stack.errors import StackError
 
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
+_HARMLESS = ("AWS_REGION", "AWS_ENDPOINT_URL")
+_FILES = ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE")
 
 
 def check_cloud(env: Mapping[str, str], *, real_aws: bool, own_cluster: bool) -> None:
@@ -24,6 +27,14 @@ def check_cloud(env: Mapping[str, str], *, real_aws: bool, own_cluster: bool) ->
             "CLOUD_PROVIDER is aws, which would use whatever AWS credentials this shell has. Add --real-aws and "
             "--kubeconfig if you mean that, or set AWS_ENDPOINT_URL to a mock on this machine."
         )
+
+
+def cloud_env(env: Mapping[str, str], *, real_aws: bool) -> dict[str, str]:
+    """A mock gets dummy keys, or boto3 might go to AWS for real ones, as for a profile with a role or SSO."""
+    if real_aws:
+        return {**env, "CLOUD_PROVIDER": "aws"}
+    kept = {name: value for name, value in env.items() if not name.startswith("AWS_") or name in _HARMLESS}
+    return kept | {"AWS_ACCESS_KEY_ID": "mock", "AWS_SECRET_ACCESS_KEY": "mock"} | dict.fromkeys(_FILES, os.devnull)
 
 
 def _is_loopback(url: str) -> bool:

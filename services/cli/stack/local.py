@@ -11,7 +11,7 @@ from typing import Any
 
 from services.cli.run import SERVICES
 from services.cli.stack import programs
-from services.cli.stack.cloud_guard import check_cloud
+from services.cli.stack.cloud_guard import check_cloud, cloud_env
 from services.cli.stack.control_plane import ControlPlane
 from services.cli.stack.errors import StackError
 from services.cli.stack.nats_server import NatsServer
@@ -142,8 +142,7 @@ class LocalStack:
 
     def _child_env(self) -> dict[str, str]:
         env = {name: value for name, value in self.options.env.items() if name not in OURS_ALONE}
-        if self.options.real_aws:
-            env["CLOUD_PROVIDER"] = "aws"
+        env = cloud_env(env, real_aws=self.options.real_aws)
         return (
             env | no_proxy_for_loopback(env) | {"KUBECONFIG": str(self.kubeconfig), "AWS_EC2_METADATA_DISABLED": "true"}
         )

@@ -11,7 +11,7 @@ from services.cloud_gateway.aws.batching import Batcher
 from services.cloud_gateway.aws.classes.tags import CLUSTER_NAME, of_cluster, read
 from services.cloud_gateway.aws.clients import Aws, AwsError
 from shared.model import ec2_names, names
-from shared.runtime.cloud import CloudError
+from shared.runtime.cloud import NOT_OWNED, CloudError
 
 CLAIM_UID_TAG = "joiner.sh/nodeclaim-uid"  # Karpenter's instances have none
 VISIBLE_WITHIN = timedelta(minutes=2)  # until then, EC2 may deny that a new instance exists
@@ -116,7 +116,7 @@ class Instances:
                 message = (
                     f"instance {found.id} is left alone: its tags do not show that cluster {self._cluster} owns it"
                 )
-                raise CloudError("failed", message, "NotOwned")
+                raise CloudError("failed", message, NOT_OWNED)
             await self._terminations.ask(found.id)
         return found.gone
 

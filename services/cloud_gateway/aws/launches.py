@@ -44,7 +44,8 @@ class Launches:
         uid, provider_ids = reference.claim_uid, {reference.provider_id} - {""}
         progress = self._progress.get(uid)
         if uid:
-            self._ended.add(uid)
+            if uid not in self._ended:
+                self._ended.add(uid)
             if (task := self._tasks.get(uid)) and not task.done():
                 return False
         if progress and progress.instance:

@@ -22,7 +22,8 @@ from shared.runtime.context import Context
 from shared.runtime.kube_events import Notice
 from shared.runtime.work_queue import WorkQueue, periodic
 
-_POLL_SECONDS = _HIDDEN_SECONDS = 20
+_POLL_SECONDS = 5  # the process cannot end before a poll has
+_HIDDEN_SECONDS = 20
 _STATUS_SECONDS = 60
 _IMPAIRED_FOR = timedelta(minutes=2)
 _LAUNCH_RECORDED_WITHIN = timedelta(minutes=2)

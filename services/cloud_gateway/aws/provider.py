@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from services.cloud_gateway.aws.buying import Buyer
 from services.cloud_gateway.aws.classes.node_classes import NodeClasses
+from services.cloud_gateway.aws.classes.tags import NODE_CLAIM
 from services.cloud_gateway.aws.clients import Aws
 from services.cloud_gateway.aws.instances import CLAIM_UID_TAG, Instances
 from services.cloud_gateway.aws.launches import Launches
@@ -70,7 +71,13 @@ class AwsCloud:
 
     async def instances(self) -> Sequence[InstanceSummary]:
         return [
-            InstanceSummary(each.provider_id, each.tags.get(CLAIM_UID_TAG, ""), each.launched_at, each.ending)
+            InstanceSummary(
+                each.provider_id,
+                each.tags.get(CLAIM_UID_TAG, ""),
+                each.launched_at,
+                each.ending,
+                NODE_CLAIM in each.tags,
+            )
             for each in await self._instances.all()
             if not each.gone
         ]

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import msgspec
 import typer
-from shared.model.providers import CLASS_KINDS, CloudProvider
 
 from services.cli.ask.text import Heading
 from services.cli.cluster import Addresses, ClusterError, addresses_of, connect
@@ -15,6 +14,7 @@ from services.cli.doctor.report import Check, Report, describe
 from services.cli.doctor.server_checks import check_bus_and_cloud, check_postgres
 from services.cli.options import Output
 from shared.manifests.wording import printable
+from shared.model.providers import CLASS_KINDS, CloudProvider
 from shared.model.view import ClusterView
 from shared.runtime.service import utc_now
 

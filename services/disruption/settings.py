@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Annotated
 
-from pydantic import BeforeValidator, Field
-from pydantic_settings import NoDecode
+from pydantic import Field
 
 from shared.capacity.settings import PlannerSettings
 from shared.model.durations import NEVER, parse_duration
@@ -18,14 +17,7 @@ MIN_SAVING = "joiner.sh/min-saving"
 _BALANCED_SAVING = 0.5
 
 
-def _feature_gates(text: object) -> object:
-    if not isinstance(text, str):
-        return text
-    return {name.strip(): value.strip() for name, _, value in (each.partition("=") for each in text.split(",")) if name}
-
-
 class DisruptionSettings(PlannerSettings):
-    feature_gates: Annotated[dict[str, bool], NoDecode, BeforeValidator(_feature_gates)] = {}
     replacement_timeout: Duration = timedelta(minutes=20)
     advice_interval: Annotated[Duration, Field(ge=timedelta(seconds=1))] = timedelta(seconds=30)
     drift_soak_time: Duration = timedelta(seconds=30)
@@ -33,7 +25,7 @@ class DisruptionSettings(PlannerSettings):
 
     @property
     def spot_to_spot(self) -> bool:
-        return self.feature_gates.get("SpotToSpotConsolidation", False)
+        return self.feature_gates.spot_to_spot_consolidation
 
 
 @dataclass(frozen=True)

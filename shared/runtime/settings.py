@@ -11,6 +11,7 @@ from shared.model.durations import parse_duration
 from shared.model.pod_spec import SpreadConstraint
 from shared.model.providers import CloudProvider
 from shared.model.scheduler_config import parse_default_spread
+from shared.runtime.feature_gates import FeatureGates, FeatureGateSetting
 
 Duration = Annotated[
     timedelta, BeforeValidator(lambda value: parse_duration(value) if isinstance(value, str) else value)
@@ -48,3 +49,6 @@ class Settings(BaseSettings):
     metrics_port: Port = 8080
     health_probe_port: Port = 8081
     lease_duration: Annotated[Duration, Field(ge=timedelta(seconds=1))] = timedelta(seconds=10)
+    feature_gates: FeatureGateSetting = FeatureGates()
+    ignore_dra_requests: bool = True
+    legacy_node_repair: bool = False

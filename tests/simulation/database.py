@@ -16,7 +16,7 @@ Row = namedtuple("Row", "position stream version at writer closes format data")
 class Postgres:
     def __init__(self):
         self.rows = []
-        self.open_streams = {}
+        self.open_streams, self._vouchers = {}, {}
         self.listeners = []  # each is called with the rows of an append
         self._versions, self._epochs, self._last_gated = Counter(), Counter(), 0
 
@@ -34,6 +34,11 @@ class Postgres:
             case _ if statement is log._FIND[True]:  # only ever for the latest of a type
                 tag = f'{{"type":"{given["type"]}"'
                 return list(islice((row for row in reversed(self.rows) if row.data.startswith(tag)), given["limit"]))
+            case log._VOUCH:
+                self._vouchers[given["type"]] = [(given["until"],)]
+                return []
+            case log._VOUCHED_UNTIL:
+                return self._vouchers.get(given["type"], [])
             case leadership._ACQUIRE:  # the process before it is dead, and its lease has run out
                 self._epochs[given["service"]] += 1
                 return [(self._epochs[given["service"]],)]

@@ -162,7 +162,7 @@ class EventLog:
 
     async def vouched_until(self, kind: type[ev.Event]) -> datetime | None:
         rows = await self._database.execute(_VOUCHED_UNTIL, type=kind.__name__)
-        return rows[0].until if rows else None
+        return rows[0][0] if rows else None
 
     async def pruned_position(self) -> int:
         """The highest that was pruned. All events after it are there."""

@@ -29,6 +29,17 @@ rules:
   - apiGroups: [joiner.sh]
     resources: [clusterpolicies]
     verbs: [get, list, watch]
+  # With the CapacityBuffer gate.
+  - apiGroups: [autoscaling.x-k8s.io]
+    resources: [capacitybuffers]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [podtemplates]
+    verbs: [get, list, watch]
+  # With the PredictionEnabled gate.
+  - apiGroups: [autoscaling.k8s.io]
+    resources: [verticalpodautoscalers]
+    verbs: [get, list, watch]
   # Only Karpenter's is asked for.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

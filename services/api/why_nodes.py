@@ -16,6 +16,7 @@ from services.api.stories import Stories, last, life_at, removal_in
 from shared.events import types as ev
 from shared.events.fleet import Machine, machine
 from shared.events.state import State
+from shared.model.buffers import is_virtual
 from shared.model.cluster import Node
 
 _MOST_REMOVALS = 50  # in a timeline; each is a read of its own
@@ -131,6 +132,8 @@ async def _origin(claim: str, opening: ev.Recorded, stories: Stories) -> why.Ori
         at=opening.at,
         decision=planned.decision,
     )
+    if (promised := planned.expected.promised) and all(map(is_virtual, promised)) and not planned.replaces:
+        origin.code, origin.message = "capacity_buffer", f"was launched to keep room for {pods} of a CapacityBuffer"
     nodes = decided.nodes if isinstance(decided, ev.ProvisioningDecided) else ()
     if isinstance(decided, ev.RemovalDecided):
         nodes, origin.replaces = decided.replacements, [each.node for each in decided.targets]

@@ -1,8 +1,11 @@
 """Notices when consolidation has left pods without room, so that it does not go round in circles."""
 
 from services.disruption.removals import strikes_of
+from services.disruption.settings import DisruptionSettings
+from shared.capacity.predictions import Predictions
 from shared.events import types as ev
 from shared.events.fleet import machine
+from shared.model.buffers import resolve_all
 from shared.model.karpenter import NodePool
 from shared.runtime.context import Context
 from shared.runtime.work_queue import WorkQueue
@@ -13,8 +16,8 @@ _MESSAGE = "it was launched while consolidation was moving pods like its own"
 class Backfires:
     """A node that the provisioner buys for moved pods inherits the strikes of the node that they came from."""
 
-    def __init__(self, context: Context) -> None:
-        self._context = context
+    def __init__(self, context: Context, settings: DisruptionSettings) -> None:
+        self._context, self._settings = context, settings
         self._queue = WorkQueue("backfires", self._record)
         self._strikes: dict[str, int] = {}  # by new claim, until they are recorded
         self._moved: dict[str, tuple[frozenset[str], int]] = {}  # by decision: its pods' shapes, and its nodes' strikes
@@ -27,7 +30,10 @@ class Backfires:
         view, state = self._context.view, self._context.state
         match event:
             case ev.RemovalDecided(reason="Underutilized", targets=targets):
-                shapes = frozenset(pod.shape.fingerprint for each in targets for pod in view.pods_on(each.node))
+                as_moved = Predictions(view, self._settings).moved
+                moved = (as_moved(pod).shape for each in targets for pod in view.pods_on(each.node))
+                virtual = (each.shape for each in resolve_all(view) if each.shape)  # any of them may lose its seat
+                shapes = frozenset(shape.fingerprint for shape in (*moved, *virtual))
                 members = filter(None, (machine(view, state, each.claim) for each in targets))
                 self._moved[event.decision] = shapes, max(map(strikes_of, members), default=0)
             case ev.RemovalEnded():

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import cached_property
 from typing import get_args
 
 from services.disruption.pod_activity import PodActivity
@@ -14,6 +15,7 @@ from shared.events.fleet import HOLD_TIME, UNTIL_RELEASED, Machine
 from shared.events.state import State
 from shared.events.types import KeptFrom, RemovalReason
 from shared.model import names
+from shared.model.buffers import CapacityBuffer, Resolved, resolve_all
 from shared.model.cluster import PersistentVolume, PersistentVolumeClaim, PodDisruptionBudget
 from shared.model.karpenter import NodePool
 from shared.model.pod_spec import Pod
@@ -78,6 +80,9 @@ class Blockers:
         pods = [*pods, *self.nominees[member.node.name]]
         if reason == "Empty" and (occupant := next((pod for pod in pods if pod.reschedulable), None)):
             return [Blocker("receiving_pods", f"pod {occupant.key} is on it", Subject(Pod.KIND, occupant.key))]
+        if reason == "Empty" and (buffer := self._activity.buffered.get(member.node.name)):
+            message = f"it keeps room for CapacityBuffer {buffer}"
+            return [Blocker("capacity_buffer", message, Subject(CapacityBuffer.KIND, buffer))]
         return [*self._of_node(member, pool, reason), *self._of_pods(member, pods, reason)]
 
     def _of_node(self, member: Machine, pool: NodePool, reason: RemovalReason) -> Iterator[Blocker]:
@@ -127,6 +132,8 @@ class Blockers:
                 yield _of_pod(pod, "do_not_disrupt", f"has {names.DO_NOT_DISRUPT}", names.DO_NOT_DISRUPT)
             if reason == "Underutilized" and pod.reschedulable and (loss := self._would_lose(pod)):
                 yield loss
+            if reason == "Underutilized" and pod.shape.affinity.pod_affinity.required and pod.reschedulable:
+                yield from self._misled_by_buffers(pod)
             budgets = self._pdbs.covering(pod)
             if not (budgets and pod.evictable):
                 continue
@@ -136,6 +143,18 @@ class Blockers:
             elif budgets[0].blocks_now(pod) and not (self._surge and can_surge(pod, self._view, budgets)):
                 message = f"PDB {budgets[0].key} does not let pod {pod.key} go"
                 yield Blocker("pdb", message, Subject.of(budgets[0]), brief=self._may_recover(budgets[0]))
+
+    @cached_property
+    def _buffers(self) -> list[Resolved]:
+        return [each for each in resolve_all(self._view) if each.count]
+
+    def _misled_by_buffers(self, pod: PodRecord) -> Iterator[Blocker]:
+        """The search would take a virtual pod for the neighbour that this one needs."""
+        selectors = [each.label_selector for each in pod.shape.affinity.pod_affinity.required if each.label_selector]
+        for each in self._buffers:
+            if each.shape and any(selector.matches(each.shape.labels) for selector in selectors):
+                message = f"pod {pod.key} must run near pods like those of CapacityBuffer {each.buffer.key}"
+                yield Blocker("capacity_buffer", message, Subject.of(each.buffer))
 
     def _may_recover(self, pdb: PodDisruptionBudget) -> bool:
         """One that allows nothing while all its pods are well, and no drain is using it, never will."""

@@ -89,8 +89,8 @@ class DryRun:
         self._rolls = Rolls(fold.state, settings.drift_patience)
         self._survey: Callable[[], Survey] = partial(Survey, context, activity, Turns(), settings.surge)
         market, marks = _StillMarket(world.sandbox.market), LeavingMarks(context)
-        self._emptiness = Emptiness(context, self._survey)
         self._moves = Moves(context, settings, self._survey, activity, self._rolls, market, marks)
+        self._emptiness = Emptiness(context, self._survey, self._moves.buffers)
 
     async def advise(self) -> ev.Advice:
         world, started = self._world, self._clock()

@@ -1,15 +1,17 @@
-"""Finds empty nodes, and proposes as many as the budgets allow for removal. It needs no planner, so it never waits."""
+"""Finds empty nodes, and proposes as many as the budgets allow for removal. It waits for no search."""
 
 import uuid
 from collections.abc import Callable
 
 import structlog
 
+from services.disruption.buffers import BufferGuard
 from services.disruption.survey import Survey
 from shared.capacity.charges import prices_of
 from shared.capacity.empty_nodes import EMPTINESS_VERSION, EmptyNodes, choose
 from shared.events import types as ev
 from shared.events.admission import Input, Proposal
+from shared.model.buffers import CapacityBuffer
 from shared.model.cluster import Node, PodDisruptionBudget
 from shared.model.karpenter import NodeClaim, NodePool
 from shared.model.pods import PodRecord
@@ -24,14 +26,14 @@ logger = structlog.get_logger()
 
 
 class Emptiness:
-    def __init__(self, context: Context, take_survey: Callable[[], Survey]) -> None:
-        self._context, self._take_survey = context, take_survey
+    def __init__(self, context: Context, take_survey: Callable[[], Survey], buffers: BufferGuard) -> None:
+        self._context, self._take_survey, self._buffers = context, take_survey, buffers
         self._queue = periodic("emptiness", self.one_pass)
 
     async def run(self) -> None:
         view = self._context.view
         view.on_change(PodRecord, self._on_pod)
-        for kind in (NodeClaim, NodePool, ClusterPolicy, Node, PodDisruptionBudget):
+        for kind in (NodeClaim, NodePool, ClusterPolicy, Node, PodDisruptionBudget, CapacityBuffer):
             view.observe(kind, self._soon)
         await self._queue.run()
 
@@ -44,7 +46,7 @@ class Emptiness:
 
     async def one_pass(self) -> float:
         context = self._context
-        if not context.feed.is_fresh():
+        if not (context.feed.is_fresh() and await self._buffers.refresh()):
             return 1
         survey = self._take_survey()
         candidates = _candidates(survey)
@@ -53,7 +55,7 @@ class Emptiness:
         found = EmptyNodes(survey.now, candidates, budgets)
         if not (targets := choose(found)):
             return min(_RECHECK_SECONDS, context.seconds_until(survey.next_look))
-        if not await context.feed.confirm():
+        if not (await context.feed.confirm() and await self._buffers.refresh()):
             return 1
         stored, still_empty = Input.of(found), set(_candidates(self._take_survey()))
         provenance = ev.Provenance(EMPTINESS_VERSION, {"survey": stored.digest})

@@ -29,16 +29,17 @@ def jobs(context: Context, settings: DisruptionSettings) -> list[Coroutine[Any, 
     activity, market = PodActivity(context.view, context.now), MarketReader(context.cloud)
     rolls, marks = Rolls(context.state, settings.drift_patience), LeavingMarks(context)
     take_survey = partial(Survey, context, activity, Turns(), settings.surge)
+    moves = Moves(context, settings, take_survey, activity, rolls, market, marks)
     warn_of_typos(context.view, context.effects)
     return [
         ClaimStatus(context, activity, market).run(),
         Removals(context, settings, activity, rolls, market).run(),
-        Backfires(context).run(),
+        Backfires(context, settings).run(),
         Headroom(context).run(),
         StrayMarks(context).run(),
         marks.run(),
-        Emptiness(context, take_survey).run(),
-        Moves(context, settings, take_survey, activity, rolls, market, marks).run(),
+        Emptiness(context, take_survey, moves.buffers).run(),
+        moves.run(),
     ]
 
 

@@ -120,7 +120,7 @@ class Findings:
         survey, prospects = self._survey, []
         for each in staying:
             node, price = each.claim.status.node_name, self._prices[each.name]
-            if self._activity.is_empty(each.claim):
+            if self._activity.is_empty(each.claim) and node not in self._activity.buffered:
                 self.idle.add(node)
             elif price and node not in self.doomed and pool.spec.disruption.consolidation_policy != "WhenEmpty":
                 blocker = survey.blocker(each, "Underutilized")

@@ -10,6 +10,7 @@ import structlog
 from msgspec.structs import replace
 from prometheus_client import Histogram
 
+from services.disruption.buffers import BufferGuard
 from services.disruption.keeping import Keeping
 from services.disruption.marks import LeavingMarks
 from services.disruption.methods import Findings, Method
@@ -22,14 +23,17 @@ from services.disruption.turns import Rota
 from shared.capacity import new_claims
 from shared.capacity.charges import Charges
 from shared.capacity.market import Market, MarketReader
+from shared.capacity.predictions import Predictions
 from shared.capacity.snapshot import Snapshot, Snapshots
 from shared.events import types as ev
 from shared.events.admission import Input, Proposal
 from shared.model import conditions
+from shared.model.buffers import CapacityBuffer
 from shared.model.cluster import Node, PodDisruptionBudget
 from shared.model.karpenter import NodeClaim, NodePool
 from shared.model.pods import PodRecord
 from shared.model.policy import ClusterPolicy
+from shared.model.vpa import VerticalPodAutoscaler
 from shared.planning.moves.review import MOVES_VERSION, Move, Review, Verdict
 from shared.runtime.context import Context
 from shared.runtime.kube_events import Notice
@@ -65,6 +69,7 @@ class Moves:
         self._rest_until = context.now()
         self._leaving: set[str] = set()  # for savings
         self._tried_alone, self._stuck = Rota(context.view, forgets=True), Rota(context.view)
+        self.buffers = BufferGuard(context, settings, self._snapshots, activity, market)
         self.keeping = Keeping(context, take_survey, activity, market)
 
     async def run(self) -> None:
@@ -75,6 +80,8 @@ class Moves:
 
         for kind in (PodRecord, NodeClaim, NodePool, ClusterPolicy, Node, PodDisruptionBudget):
             self._context.view.on_change(kind, soon)
+        for sizer in (CapacityBuffer, VerticalPodAutoscaler):
+            self._context.view.on_change(sizer, soon)
         self._context.fold.on_event(soon)
         async with asyncio.TaskGroup() as jobs:
             jobs.create_task(self.keeping.run())
@@ -87,6 +94,8 @@ class Moves:
         if not (context.feed.is_fresh() and context.fold.log.reachable and (market := await self._market.read())):
             return 2
         await context.fold.catch_up()
+        if not await self.buffers.refresh():
+            return 2
         survey = self._take_survey()
         found = Findings(survey, context.view, market.catalog, self._activity, self._rolls, self._leaving, self._stuck)
         await self._report_rolls(found.stoppages)
@@ -111,11 +120,13 @@ class Moves:
         await asyncio.sleep(_BREATHER_SECONDS)
         snapshot = self._snapshots.take(market.sold_out, context.now(), market.catalog)
         prospects = [each for each in method.prospects if each.node in snapshot.machines]
+        as_moved = Predictions(context.view, settings).moved
         review, pods = await review_of(
-            prospects, snapshot, context.view, settings.scheduler_config, method.budgets, settings.surge
+            prospects, snapshot, context.view, settings.scheduler_config, method.budgets, settings.surge, as_moved
         )
         closed = found.doomed | found.idle
         if method is found.consolidation:
+            review, pods = await self.buffers.added_to(review, pods, snapshot, market)
             look_at = self._unseen(method)[:_LOOKS_PER_PASS]
             review = replace(
                 review,

@@ -1,6 +1,6 @@
 """When a pod last came to, or left, each node. It is kept on the NodeClaim, so a restart does not reset the clocks."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from datetime import datetime
 
 from services.disruption.settings import consolidate_after
@@ -17,6 +17,7 @@ class PodActivity:
         self._view, self._now = view, now
         self.on_event: Callable[[NodeClaim], None] = lambda claim: None
         self._last_event: dict[str, datetime] = {}  # by node name
+        self.buffered: Mapping[str, str] = {}  # by node: a CapacityBuffer that has virtual pods on it
         self._unready = {pod.uid: pod for pod in view.all(PodRecord) if _is_unready(pod)}
         for claim in view.all(NodeClaim):
             # It emptied while nobody watched, and that may have been a moment ago.
@@ -31,6 +32,15 @@ class PodActivity:
 
     def is_empty(self, claim: NodeClaim) -> bool:
         return not any(pod.reschedulable for pod in self._view.pods_on(claim.status.node_name))
+
+    def note_buffered(self, buffered: Mapping[str, str]) -> None:
+        """An empty node's `consolidateAfter` counts from when its last virtual pod left."""
+        released, self.buffered = self.buffered.keys() - buffered.keys(), buffered
+        for name in released:
+            node = self._view.get(Node, name)
+            if node and (claim := self._view.claim_of(node)) and self.is_empty(claim):
+                self._last_event[name] = self._now()
+                self.on_event(claim)
 
     def last_event(self, claim: NodeClaim) -> datetime | None:
         known = (self._last_event.get(claim.status.node_name), claim.status.last_pod_event_time)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -44,6 +44,7 @@ async def review_of(
     default_spread: Sequence[SpreadConstraint],
     budgets: Mapping[str, int],
     surge: bool = True,
+    as_moved: Callable[[PodRecord], PodRecord] = lambda pod: pod,
 ) -> tuple[Review, dict[str, PodRecord]]:
     """Also returns the pods that would move, by key. What walks the view is done at once, the rest off the loop."""
     moving = {each.node: [pod for pod in view.pods_on(each.node) if pod.reschedulable] for each in prospects}
@@ -52,7 +53,7 @@ async def review_of(
     volumes, spread = volume_needs(view, with_volumes, Attachments(view)), DefaultSpread(view, default_spread)
 
     def assemble() -> tuple[Review, dict[str, PodRecord]]:
-        pods = {pod.key: pod for residents in moving.values() for pod in residents}
+        pods = {pod.key: as_moved(pod) for residents in moving.values() for pod in residents}
         groups = group_pods(pods.values(), volumes, spread)
         on_node: defaultdict[str, defaultdict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
         for kind, group in enumerate(groups):

@@ -1,5 +1,6 @@
 """Wires the provisioner."""
 
+from services.provisioner.buffers import BufferFiller
 from services.provisioner.creation import ClaimCreator
 from services.provisioner.provisioning import Provisioner
 from services.provisioner.settings import ProvisionerSettings
@@ -14,6 +15,8 @@ async def start(process: Process[ProvisionerSettings]) -> None:
     context, _ = await process.lead_with_view(kinds_for(process.settings))
     provisioner = Provisioner(context, process.settings)
     process.spawn(ClaimCreator(context).run(), SizeRecorder(context).run(), provisioner.run())
+    if process.settings.feature_gates.capacity_buffer:
+        process.spawn(BufferFiller(context, process.settings).run())
 
 
 def main() -> None:

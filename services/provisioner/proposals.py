@@ -7,8 +7,9 @@ from shared.capacity.snapshot import Snapshot
 from shared.events import types as ev
 from shared.events.fleet import HOLD_TIME, UNTIL_RELEASED
 from shared.events.state import State
+from shared.model.buffers import is_virtual
 from shared.model.karpenter import NodeClaim
-from shared.planning.problem import Plan
+from shared.planning.problem import ExistingNode, Plan
 
 
 def forsaken_claims(plan: Plan, snapshot: Snapshot) -> Iterator[NodeClaim]:
@@ -20,8 +21,20 @@ def forsaken_claims(plan: Plan, snapshot: Snapshot) -> Iterator[NodeClaim]:
     untried = (name for name, each in snapshot.machines.items() if not (each.launched or name in doubtful))
     unsettled = {snapshot.demand.pods[key].shape.fingerprint for name in untried for key in plan.seated.get(name, ())}
     for name, node in doubtful.items():
-        if node.promised and name not in plan.seated and unsettled.isdisjoint(node.promised):
+        if node.promised and name not in plan.seated and unsettled.isdisjoint(node.promised) and not _for_buffers(node):
             yield snapshot.machines[name].claim
+
+
+def forsaken_buffer_claims(plan: Plan, snapshot: Snapshot) -> Iterator[NodeClaim]:
+    """Likewise, by the plan for virtual pods. They are given up only once every other claim has been tried."""
+    if all(each.launched or each.doubtful for each in snapshot.machines.values()) and not plan.nodes:
+        for node in snapshot.problem.nodes:
+            if node.doubtful and _for_buffers(node) and node.name not in plan.seated:
+                yield snapshot.machines[node.name].claim
+
+
+def _for_buffers(node: ExistingNode) -> bool:
+    return bool(node.promised) and all(map(is_virtual, node.promised))
 
 
 def holds(plan: Plan, snapshot: Snapshot, state: State, now: datetime, holdouts: Collection[str]) -> Iterator[ev.Event]:

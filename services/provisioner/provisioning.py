@@ -22,7 +22,7 @@ from shared.capacity.snapshot import Snapshot, Snapshots
 from shared.events import types as ev
 from shared.events.admission import Input, Proposal
 from shared.events.fleet import fleet
-from shared.planning.planner import PLANNER_VERSION, plan
+from shared.planning.planner import plan
 from shared.planning.problem import Plan, Unschedulable
 from shared.runtime.context import Context
 from shared.runtime.kube_events import Notice
@@ -102,12 +102,8 @@ class Provisioner:
         inputs: list[Input] = []
         if result.nodes or refusals:
             inputs = [await asyncio.to_thread(Input.of, snapshot.problem), market.catalog_input]
-            provenance = ev.Provenance(PLANNER_VERSION, {"problem": inputs[0].digest, "catalog": inputs[1].digest})
-            chosen, floor = new_claims.chosen_nodes(result.nodes, claim_names), result.floor_usd_per_hour
-            events = [ev.ProvisioningDecided(decision, provenance, chosen, result.unschedulable, solve_seconds, floor)]
-            events += new_claims.planned_claims(
-                result.nodes, claim_names, snapshot.problem, snapshot.demand.pods, decision
-            )
+            problem, pods = snapshot.problem, snapshot.demand.pods
+            events = new_claims.decided(decision, result, claim_names, problem, pods, inputs, solve_seconds)
             events += [*refusals, *waits.launches(result, claim_names, snapshot, decision)]
         holdouts = self._holdouts.among(result, snapshot, context.now())
         events += proposals.holds(result, snapshot, context.state, context.now(), holdouts)

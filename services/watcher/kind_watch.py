@@ -16,6 +16,7 @@ from services.watcher.mirror import Mirror
 from services.watcher.trimming import trimmed
 from shared.model.meta import KubeObject, KubeValue
 from shared.model.view import Fact
+from shared.runtime.feature_gates import FeatureGates
 from shared.runtime.kube import Kube, KubeError
 from shared.runtime.work_queue import Backoff
 
@@ -60,14 +61,22 @@ _decode_event = msgspec.json.Decoder(_WatchEvent).decode
 
 class KindWatch:
     def __init__(
-        self, kind: type[KubeObject], kube: Kube, mirror: Mirror, timing: WatchTiming, *, optional: bool = False
+        self,
+        kind: type[KubeObject],
+        kube: Kube,
+        mirror: Mirror,
+        timing: WatchTiming,
+        *,
+        optional: bool = False,
+        gates: FeatureGates | None = None,
     ) -> None:
         """An `optional` kind that the server does not know counts as having no objects, until its CRD comes."""
-        self._optional = optional
+        self._optional, self._gates = optional, gates or FeatureGates()
         self._kind, self._kube, self._mirror, self._timing = kind, kube, mirror, timing
         self._resource_version = ""
         self._live_from = math.inf
         self._live_until = 0.0
+        self._missing = False
         self.listed = asyncio.Event()
         self.on_change: Callable[[str, Fact | None], None] | None = None
 
@@ -98,8 +107,9 @@ class KindWatch:
                 await asyncio.sleep(_BACKOFF.seconds(failures))
 
     async def _do_without(self) -> None:
-        if not self.listed.is_set():
+        if not self._missing:
             logger.info("the cluster has no such CRD", kind=self._kind.KIND)
+        self._missing = True
         for uid in list(self._mirror.uids(self._kind.PLURAL)):
             self._drop(uid)
         self._resource_version, self._live_from = "", min(self._live_from, _clock())
@@ -126,6 +136,9 @@ class KindWatch:
         for uid in missing:
             self._drop(uid)
         self._resource_version = resource_version
+        if self._missing:
+            logger.info("the CRD has been installed", kind=self._kind.KIND)
+        self._missing = False
         self.listed.set()
 
     async def _watch(self) -> None:
@@ -156,7 +169,7 @@ class KindWatch:
 
     def _put(self, identity: _Identity, raw: msgspec.Raw) -> None:
         try:
-            fact = trimmed(self._kind, raw)
+            fact = trimmed(self._kind, raw, self._gates)
         except (msgspec.DecodeError, ValueError) as error:  # its last readable version stays
             SET_ASIDE.labels(self._kind.KIND).inc()
             logger.error(

@@ -6,13 +6,19 @@ from services.watcher.kind_watch import KindWatch, WatchTiming
 from services.watcher.mirror import Mirror
 from services.watcher.node_log import NodeLog
 from services.watcher.publisher import Publisher
+from shared.capacity.predictions import prediction_kinds
+from shared.model.buffers import BUFFER_KINDS, CapacityBuffer, StoredTemplate
 from shared.model.cluster import Node
 from shared.model.providers import foreign_class_kinds
 from shared.model.surge import SURGE_KINDS
+from shared.model.vpa import VerticalPodAutoscaler
 from shared.planning.inputs import DEFAULT_SPREAD_KINDS
 from shared.runtime.facts import WATCHED
 from shared.runtime.service import Process, run_service, utc_now
 from shared.runtime.settings import SchedulerConfig, Settings
+
+# Watched only behind a gate. Their CRDs may be missing.
+_ADD_ONS = (CapacityBuffer, StoredTemplate, VerticalPodAutoscaler)
 
 
 class WatcherSettings(Settings):
@@ -25,10 +31,13 @@ async def start(process: Process[WatcherSettings]) -> None:
     unneeded = (
         [] if process.settings.scheduler_config else [each for each in DEFAULT_SPREAD_KINDS if each not in SURGE_KINDS]
     )
+    gates = process.settings.feature_gates
+    asked_for = (*(BUFFER_KINDS if gates.capacity_buffer else ()), *prediction_kinds(process.settings))
+    unneeded = [each for each in (*unneeded, *_ADD_ONS) if each not in asked_for]
     # An observer installs no CRDs. To a Joiner that acts, missing claims would make every instance an orphan.
     optional = process.settings.observe
     watches = {
-        kind: KindWatch(kind, kube, mirror, WatchTiming(), optional=optional)
+        kind: KindWatch(kind, kube, mirror, WatchTiming(), optional=optional or kind in _ADD_ONS, gates=gates)
         for kind in WATCHED
         if kind not in (*unneeded, *foreign_class_kinds(process.settings.cloud_provider))
     }

@@ -6,21 +6,35 @@ import msgspec
 from msgspec.structs import replace
 
 from shared.model import ec2_names
-from shared.model.cluster import VOLUME_ANNOTATIONS, CSINode, DaemonSet, Namespace, PersistentVolume, StorageClass
+from shared.model.buffers import StoredTemplate
+from shared.model.cluster import (
+    VOLUME_ANNOTATIONS,
+    CSINode,
+    DaemonSet,
+    Namespace,
+    PersistentVolume,
+    ReplicaSet,
+    SelectorSpec,
+    StatefulSet,
+    StorageClass,
+)
 from shared.model.deployments import Deployment
 from shared.model.ec2 import EC2NodeClass
 from shared.model.karpenter import KWOKNodeClass, NodeClaim, NodePool
 from shared.model.meta import KubeObject, ObjectMeta
-from shared.model.pod_spec import Pod
-from shared.model.pods import KEPT_ANNOTATIONS, record_of
+from shared.model.pod_spec import Pod, PodTemplate
+from shared.model.pods import KEPT_ANNOTATIONS, record_of, sizing_of
 from shared.model.quantities import parse_resources
 from shared.model.view import Fact
+from shared.model.vpa import VerticalPodAutoscaler
 from shared.planning.inputs import DEFAULT_SPREAD_KINDS
+from shared.runtime.feature_gates import FeatureGates
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _CLASS_ANNOTATIONS = (f"{ec2_names.DOMAIN}/", "joiner.sh/")
 _OUR_KINDS = (NodePool, NodeClaim, KWOKNodeClass)
-_UNLABELLED_KINDS = (Deployment, *DEFAULT_SPREAD_KINDS)
+_NO_GATES = FeatureGates()
+_UNLABELLED_KINDS = (Deployment, VerticalPodAutoscaler, *DEFAULT_SPREAD_KINDS)
 # We never write these. Without their version, a change that does not concern us is not published.
 _READ_ONLY_KINDS = (Namespace, PersistentVolume, StorageClass, CSINode, *_UNLABELLED_KINDS)
 
@@ -30,18 +44,27 @@ def _decoder(kind: type[KubeObject]) -> msgspec.json.Decoder[KubeObject]:
     return msgspec.json.Decoder(kind)
 
 
-def trimmed(kind: type[KubeObject], raw: msgspec.Raw) -> Fact:
+def _bare(template: PodTemplate) -> PodTemplate:
+    return replace(template, metadata=ObjectMeta(labels=template.metadata.labels))
+
+
+def trimmed(kind: type[KubeObject], raw: msgspec.Raw, gates: FeatureGates = _NO_GATES) -> Fact:
     """Decoding drops unknown fields. Annotations can hold anything, a copy of the env included, so few are kept."""
     found = _decoder(kind).decode(raw)
     if isinstance(found, Pod):
-        return record_of(found)
+        record = record_of(found)
+        return replace(record, sizing=sizing_of(found.spec)) if gates.prediction_enabled else record
     if isinstance(found, NodeClaim):  # its schema admits amounts that cannot be read, which must reach no service
         for quantities in (found.spec.resources.requests, found.status.capacity, found.status.allocatable):
             parse_resources(quantities)
     if isinstance(found, DaemonSet):
-        template = found.spec.template
-        template = replace(template, metadata=ObjectMeta(labels=template.metadata.labels))
-        found = replace(found, spec=replace(found.spec, template=template))
+        found = replace(found, spec=replace(found.spec, template=_bare(found.spec.template)))
+    if isinstance(found, ReplicaSet | StatefulSet) and not gates.capacity_buffer:
+        found = replace(found, spec=SelectorSpec(found.spec.selector))
+    if isinstance(found, Deployment | ReplicaSet | StatefulSet) and (template := found.spec.template):
+        found = replace(found, spec=replace(found.spec, template=_bare(template) if gates.capacity_buffer else None))
+    if isinstance(found, StoredTemplate):
+        found = replace(found, template=_bare(found.template))
     if isinstance(found, EC2NodeClass):  # user data may hold secrets, and deployment tools copy it into annotations
         own = {key: value for key, value in found.annotations.items() if key.startswith(_CLASS_ANNOTATIONS)}
         return replace(

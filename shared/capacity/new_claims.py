@@ -5,13 +5,15 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from shared.events import types as ev
+from shared.events.admission import Input
 from shared.model import names
 from shared.model.karpenter import ClaimResources, NodeClaim, NodeClaimSpec, NodePool
 from shared.model.meta import ObjectMeta
 from shared.model.pods import PodRecord
 from shared.model.pool_hash import hash_annotations
 from shared.model.quantities import format_resources
-from shared.planning.problem import NewNode, Problem
+from shared.planning.planner import PLANNER_VERSION
+from shared.planning.problem import NewNode, Plan, Problem
 
 _LONGEST_PREFIX = 54  # a claim's name may become a hostname label, of 63 characters at most
 _SUFFIX_LETTERS = "bcdfghjklmnpqrstvwxz2456789"  # no vowels, so no words
@@ -26,6 +28,24 @@ def name_claims(nodes: Sequence[NewNode], taken: set[str]) -> list[str]:
         taken.add(name)
         chosen.append(name)
     return chosen
+
+
+def decided(
+    decision: str,
+    result: Plan,
+    claim_names: Sequence[str],
+    problem: Problem,
+    pods: Mapping[str, PodRecord],
+    inputs: Sequence[Input],
+    solve_seconds: float,
+) -> list[ev.Event]:
+    """The decision to provision, and its claims. `inputs` are the problem and the catalog."""
+    provenance = ev.Provenance(PLANNER_VERSION, {"problem": inputs[0].digest, "catalog": inputs[1].digest})
+    chosen, floor = chosen_nodes(result.nodes, claim_names), result.floor_usd_per_hour
+    return [
+        ev.ProvisioningDecided(decision, provenance, chosen, result.unschedulable, solve_seconds, floor),
+        *planned_claims(result.nodes, claim_names, problem, pods, decision),
+    ]
 
 
 def chosen_nodes(nodes: Sequence[NewNode], claim_names: Sequence[str]) -> tuple[ev.ChosenNode, ...]:

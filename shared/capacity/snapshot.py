@@ -11,6 +11,7 @@ from shared.capacity.census import Census
 from shared.capacity.charges import NO_CATALOG, Charges
 from shared.capacity.demand import Demand, demand_of
 from shared.capacity.pools import why_unusable
+from shared.capacity.predictions import Predictions, prediction_kinds
 from shared.capacity.settings import PlannerSettings
 from shared.capacity.sizes import Sizes, capped, known_sizes
 from shared.catalogs.kwok import reservation_of
@@ -19,6 +20,7 @@ from shared.events.revisions import current_revision
 from shared.events.setbacks import standing_of
 from shared.events.state import State
 from shared.model import names
+from shared.model.buffers import BUFFER_KINDS
 from shared.model.catalog import Catalog, OfferingKey
 from shared.model.cluster import Node, PodDisruptionBudget
 from shared.model.deleted_pools import awaits_turn
@@ -63,6 +65,8 @@ def kinds_for(settings: PlannerSettings) -> list[type[Fact]]:
         *INPUT_KINDS,
         *SURGE_KINDS,
         *selectors,
+        *(BUFFER_KINDS if settings.feature_gates.capacity_buffer else ()),
+        *prediction_kinds(settings),
     ]
 
 
@@ -80,6 +84,8 @@ class Snapshots:
         machines = fleet(view, self._state)
         staying = {(each.node or each.claim).name: each for each in machines if not each.going}
         demand, sizes = demand_of(view, machines, now, self._count_removals), known_sizes(view, self._state, machines)
+        predictions = Predictions(view, settings)
+        demand = Demand({key: predictions.moved(pod) for key, pod in demand.pods.items()}, demand.departing)
         nodes, shapes = self._nodes(machines, staying, sizes, now)
         pools, limits = self._pools(machines, sizes, now), policy_of(view).cap.limits
         problem = replace(
@@ -92,6 +98,7 @@ class Snapshots:
             min_values_policy=settings.min_values_policy,
             cap=Charges(catalog).against(limits, machines) if limits else None,
         )
+        problem = replace(problem, daemons=predictions.daemons(problem.daemons, self._census.daemon_pods))
         return Snapshot(self._state.position, demand, problem, staying, frozenset(each.name for each in machines))
 
     def _pools(self, machines: Sequence[Machine], sizes: Sizes, now: datetime) -> Iterator[PoolState]:

@@ -122,6 +122,9 @@ class ReplicationController(KubeObject, frozen=True):
 
 class SelectorSpec(KubeValue, frozen=True):
     selector: LabelSelector = LabelSelector()
+    # These are published only for CapacityBuffers.
+    replicas: int = 1
+    template: PodTemplate | None = None
 
 
 class ReplicaSet(KubeObject, frozen=True):

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import msgspec
 
 from shared.model import conditions, crd_rules, names
+from shared.model.buffers import CapacityBuffer
+from shared.model.crd_buffer_rules import CAPACITY_BUFFER
 from shared.model.crd_ec2_rules import EC2_NODE_CLASS
 from shared.model.crd_policy_rules import CLUSTER_POLICY
 from shared.model.crd_schema import Rules, object_schema
@@ -24,6 +26,14 @@ def crd_manifests(provider: CloudProvider | None = None) -> list[Json]:
         _crd(KWOKNodeClass, crd_rules.KWOK_NODE_CLASS, short_names=["kwoknc", "kwokncs"]),
         _crd(EC2NodeClass, EC2_NODE_CLASS, columns=_EC2_COLUMNS, short_names=["ec2nc", "ec2ncs"]),
         _crd(ClusterPolicy, CLUSTER_POLICY, columns=_POLICY_COLUMNS, short_names=["joinerpolicy"], category="joiner"),
+        _crd(
+            CapacityBuffer,
+            CAPACITY_BUFFER,
+            columns=_BUFFER_COLUMNS,
+            short_names=["cb"],
+            category="autoscaling",
+            scope="Namespaced",
+        ),
     ]
     unneeded = [kind.KIND for kind in foreign_class_kinds(provider)] if provider else []
     copies: list[Json] = msgspec.to_builtins(manifests)  # the caller's own, with no part shared
@@ -38,6 +48,7 @@ def _crd(
     short_names: Sequence[str] = (),
     scale: Json | None = None,
     category: str = "karpenter",
+    scope: str = "Cluster",
 ) -> Json:
     group, version = model.API_VERSION.split("/")
     kind_names = {
@@ -61,7 +72,7 @@ def _crd(
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
         "metadata": {"name": f"{model.PLURAL}.{group}"},
-        "spec": {"group": group, "scope": "Cluster", "names": _present(kind_names), "versions": [_present(served)]},
+        "spec": {"group": group, "scope": scope, "names": _present(kind_names), "versions": [_present(served)]},
     }
 
 
@@ -99,6 +110,14 @@ _POLICY_COLUMNS = [
     _column("Max-Nodes", ".spec.cap.nodes", "integer"),
     _column("Max-CPU", ".spec.cap.cpu"),
     _column("Max-USD-Per-Hour", ".spec.cap.usdPerHour", "number"),
+]
+
+_BUFFER_COLUMNS = [
+    _column("Strategy", ".spec.provisioningStrategy"),
+    _column("PodTemplate", ".status.podTemplateRef.name"),
+    _column("Replicas", ".status.replicas", "integer"),
+    *(_column(f"Conditions{each.title()}", f".status.conditions[*].{each}") for each in ("type", "status", "reason")),
+    _column("Age", ".metadata.creationTimestamp", "date"),
 ]
 
 _CLAIM_COLUMNS = [

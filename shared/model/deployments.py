@@ -3,6 +3,7 @@
 from typing import ClassVar
 
 from shared.model.meta import KubeObject, KubeValue
+from shared.model.pod_spec import PodTemplate
 
 
 class RollingUpdate(KubeValue, frozen=True):
@@ -18,6 +19,7 @@ class DeploymentSpec(KubeValue, frozen=True):
     replicas: int = 1
     strategy: DeploymentStrategy = DeploymentStrategy()
     progress_deadline_seconds: int = 600
+    template: PodTemplate | None = None  # published only for CapacityBuffers
 
 
 class Deployment(KubeObject, frozen=True):

@@ -1,5 +1,6 @@
 """Pods as the services hold them: a small record each, around a shape that alike pods share."""
 
+import sys
 from datetime import datetime, timedelta
 from weakref import WeakValueDictionary
 
@@ -75,6 +76,16 @@ def relabelled(shape: PodShape, labels: Labels) -> PodShape:
     return _fingerprinted(msgspec.structs.replace(shape, labels=labels, fingerprint=""))
 
 
+def resized(shape: PodShape, requests: Resources) -> PodShape:
+    return _fingerprinted(msgspec.structs.replace(shape, requests=requests, fingerprint=""))
+
+
+def sizing_of(spec: PodSpec) -> str:
+    """All that its requests are summed from, as a `PodSpec` in JSON: alike pods can then share one string."""
+    sized = PodSpec(spec.containers, spec.init_containers, spec.resources, spec.overhead)
+    return canonical_json(sized).decode()
+
+
 def _fingerprinted(shape: PodShape) -> PodShape:
     return interned(msgspec.structs.replace(shape, fingerprint=content_hash(canonical_json(shape))))
 
@@ -98,10 +109,13 @@ class PodRecord(Value, frozen=True, gc=False):
     grace_seconds: int = 30
     started_at: datetime | None = None
     deletion_deadline: datetime | None = None  # set once it is terminating; includes its grace period
+    sizing: str = ""  # see `sizing_of`; published only for predictions
 
     def __post_init__(self) -> None:
         if self.shape.fingerprint:
             msgspec.structs.force_setattr(self, "shape", interned(self.shape))
+        if self.sizing:
+            msgspec.structs.force_setattr(self, "sizing", sys.intern(self.sizing))
 
     @property
     def namespace(self) -> str:

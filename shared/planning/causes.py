@@ -70,6 +70,7 @@ BlockerCode = Literal[
     "no_price",
     "receiving_pods",
     "held",
+    "capacity_buffer",
     "new_node",
     "min_node_age",
     "consolidate_after",

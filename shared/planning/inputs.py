@@ -100,8 +100,11 @@ def group_pods(
 
 
 def _newest_requests(daemon_pods: Iterable[PodRecord]) -> dict[str, Resources]:
-    pods = sorted(daemon_pods, key=lambda pod: pod.started_at or _NOT_STARTED)
-    return {daemon_key(pod): pod.shape.requests for pod in pods}
+    return {daemon_key(pod): pod.shape.requests for pod in oldest_first(daemon_pods)}
+
+
+def oldest_first(pods: Iterable[PodRecord]) -> list[PodRecord]:
+    return sorted(pods, key=lambda pod: pod.started_at or _NOT_STARTED)
 
 
 def running_node(node: Node) -> ExistingNode:

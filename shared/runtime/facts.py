@@ -9,6 +9,7 @@ Each generation is a JetStream stream that keeps the latest message per subject:
 
 import re
 
+from shared.model.buffers import CapacityBuffer, StoredTemplate
 from shared.model.cluster import PodDisruptionBudget
 from shared.model.deployments import Deployment
 from shared.model.karpenter import NodeClaim, NodePool
@@ -19,6 +20,7 @@ from shared.model.policy import ClusterPolicy
 from shared.model.providers import CLASS_KINDS, CloudProvider
 from shared.model.takeover import KarpenterLease
 from shared.model.view import Fact
+from shared.model.vpa import VerticalPodAutoscaler
 from shared.planning.inputs import DEFAULT_SPREAD_KINDS, INPUT_KINDS
 
 WATCHED: tuple[type[KubeObject], ...] = (
@@ -31,6 +33,9 @@ WATCHED: tuple[type[KubeObject], ...] = (
     *INPUT_KINDS,
     *DEFAULT_SPREAD_KINDS,
     Deployment,
+    CapacityBuffer,
+    StoredTemplate,
+    VerticalPodAutoscaler,
     Pod,
 )
 FACT_TYPES: dict[str, type[Fact]] = {kind.PLURAL: PodRecord if kind is Pod else kind for kind in WATCHED}

@@ -17,6 +17,7 @@ class FeatureGates(BaseModel):
     node_overlay: bool = False
     static_capacity: bool = False
     capacity_buffer: bool = False
+    prediction_enabled: bool = False
     pod_deletion_cost_management: bool = False
     terminate_first_drift: bool = False
     terminate_first_repair: bool = False

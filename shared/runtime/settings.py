@@ -43,6 +43,7 @@ class Settings(BaseSettings):
     nats_url: Annotated[SecretStr, _starting_with("nats://", "tls://")]
     kubeconfig: Path | None = None  # without it, the pod's service account; never ~/.kube/config
     cloud_provider: CloudProvider = "simulated"  # the same for every service
+    prediction_source: Literal["vpa", "annotation"] = "vpa"
     observe: bool = False  # write nothing to the cluster or the cloud
     log_level: Literal["debug", "info", "error"] = "info"
     bind_address: str = "127.0.0.1"

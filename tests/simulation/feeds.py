@@ -9,6 +9,7 @@ import msgspec
 from services.watcher.trimming import trimmed
 from shared.model.view import ClusterView
 from shared.runtime.facts import WATCHED
+from shared.runtime.feature_gates import FeatureGates
 from tests.simulation import clock
 from tests.simulation.objects import uid_of
 
@@ -19,13 +20,13 @@ _FRESH_SECONDS = 5
 class Watcher:
     def __init__(self, server):
         self.view = ClusterView()  # never behind
-        self.facts, self.feeds = {}, []
+        self.facts, self.feeds, self.gates = {}, [], FeatureGates()
         server.watchers.append(self._on_change)
 
     def _on_change(self, plural, old, new):
         if plural not in _KINDS:
             return
-        fact = trimmed(_KINDS[plural], msgspec.Raw(msgspec.json.encode(new or old)))
+        fact = trimmed(_KINDS[plural], msgspec.Raw(msgspec.json.encode(new or old)), self.gates)
         key = type(fact), uid_of(new or old)
         if new:
             self.facts[key] = fact

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from services.disruption.blockers import SAFE_TO_EVICT
 from shared.events import types as ev
 from shared.model import conditions, names
+from shared.model.buffers import CapacityBuffer, StoredTemplate
 from shared.model.cluster import DaemonSet, Node, PersistentVolume, PersistentVolumeClaim, PodDisruptionBudget
 from shared.model.karpenter import NodePool
 from shared.model.meta import Status
@@ -133,6 +134,11 @@ def _stopped_roll(fleet):
     _status(conditions.false(conditions.DRIFT_ROLL_HEALTHY, "PodsNotReady", "a pod is not Ready"))(fleet)
 
 
+def _buffered(fleet):
+    fleet.add(StoredTemplate, manifests.pod_template("spare"))
+    fleet.add(CapacityBuffer, manifests.capacity_buffer("spare", replicas=1))
+
+
 def _unpriced(fleet):
     claim = fleet.member("node").claim
     fleet.put(replace(claim, metadata=replace(claim.metadata, labels=claim.labels | {names.INSTANCE_TYPE: "retired"})))
@@ -176,6 +182,7 @@ BLOCKERS = [
     ("no_price", CLAIM, {"then": _unpriced}),
     ("receiving_pods", CLAIM, {"then": _recorded(_INCOMING)}),
     ("held", CLAIM, {"then": _recorded(ev.ClaimHeld("node", NOW + timedelta(seconds=20)))}),
+    ("capacity_buffer", "CapacityBuffer default/spare", {"count": 0, "then": _buffered}),
     ("new_node", CLAIM, {"count": 0, "age": timedelta()}),
     ("min_node_age", CLAIM, {"age": timedelta(minutes=1)}),
     ("consolidate_after", CLAIM, {"pool": {"consolidate_after": "1h"}}),

@@ -71,6 +71,39 @@ def disruption_budget(app, *, namespace="default", **spec):
     }
 
 
+def pod_template(name, *, namespace="default", **template):
+    """Takes what `pod` takes."""
+    metadata = {"name": name, "namespace": namespace}
+    return {
+        "apiVersion": "v1",
+        "kind": "PodTemplate",
+        "metadata": metadata,
+        "template": _pod_template(name, **template),
+    }
+
+
+def capacity_buffer(name, *, namespace="default", **spec):
+    """Of the PodTemplate of the same name, unless it has a `scalableRef`."""
+    return {
+        "apiVersion": "autoscaling.x-k8s.io/v1beta1",
+        "kind": "CapacityBuffer",
+        "metadata": {"name": name, "namespace": namespace},
+        "spec": spec if "scalableRef" in spec else {"podTemplateRef": {"name": name}, **spec},
+    }
+
+
+def vpa(name, kind="Deployment", *, target=None, **spec):
+    """For the workload of the same name. `target` is the recommendation for its container."""
+    recommended = [{"containerName": "main", "target": target}] if target else []
+    return {
+        "apiVersion": "autoscaling.k8s.io/v1",
+        "kind": "VerticalPodAutoscaler",
+        "metadata": {"name": name, "namespace": "default"},
+        "spec": {"targetRef": {"apiVersion": "apps/v1", "kind": kind, "name": name}, **spec},
+        "status": {"recommendation": {"containerRecommendations": recommended}},
+    }
+
+
 def _workload(kind, name, namespace, template, **spec):
     return {
         "apiVersion": "apps/v1",

@@ -35,7 +35,6 @@ _WRITES = {  # by API group and resource
 }
 _IGNORED_KINDS = {
     "NodeOverlays": "/apis/karpenter.sh/v1alpha1/nodeoverlays",
-    "CapacityBuffers": "/apis/autoscaling.x-k8s.io/v1beta1/capacitybuffers",
 }
 
 

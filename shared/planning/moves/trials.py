@@ -1,7 +1,7 @@
 """Tries out the removal of some nodes on the planner."""
 
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -10,12 +10,10 @@ from shared.model.catalog import Catalog
 from shared.model.cluster import Node
 from shared.model.pod_spec import Pod
 from shared.model.pods import PodShape
-from shared.model.quantities import total
-from shared.planning.cap import with_claims
 from shared.planning.causes import Cause, SearchCode, Subject
-from shared.planning.columns import columns_of
 from shared.planning.inputs import departing_node
 from shared.planning.moves.review import Candidate, Move, Review
+from shared.planning.outcomes import charged, with_guests
 from shared.planning.planner import plan
 from shared.planning.problem import ExistingNode, Plan, PodGroup, Problem
 
@@ -106,7 +104,7 @@ class Ground:
                 )
                 for index, each in enumerate(trial.plan.nodes)
             )
-            extra = self._plan(self._charged(trial.plan), trial.targets, spared, launched)
+            extra = self._plan(charged(self._problem, trial.plan, self.catalog), trial.targets, spared, launched)
             if _refused_for(extra, "cap", "limits"):
                 why = f"its pods might find no place: {extra.unschedulable[0].reason}"
                 self.keep(trial.targets, "no_place", why)
@@ -124,23 +122,7 @@ class Ground:
         for each in trial.targets:
             del self._nodes[each.node]
             self.kept.pop(each.node, None)
-        self._problem = self._charged(trial.plan)
-
-    def _charged(self, result: Plan) -> Problem:
-        """The problem, with that plan's nodes counted against limits, reservations and the cap."""
-        added: defaultdict[str, list[Mapping[str, int]]] = defaultdict(list)
-        for node in result.nodes:
-            added[node.nodepool].append(node.ceiling | {"nodes": 1})
-        reserved = Counter(node.reservation for node in result.nodes if node.reservation)
-        cap, claims = self._problem.cap, (node.requirements for node in result.nodes)
-        return replace(
-            self._problem,
-            pools=tuple(
-                replace(each, usage=total([each.usage, *added[each.pool.name]])) for each in self._problem.pools
-            ),
-            reservations_used=dict(reserved + Counter(self._problem.reservations_used)),
-            cap=with_claims(cap, claims, columns_of(self.catalog)) if cap else None,
-        )
+        self._problem = charged(self._problem, trial.plan, self.catalog)
 
     def _plan(
         self,
@@ -180,12 +162,7 @@ class Ground:
         known = {shape.fingerprint: shape for shape in shapes.values()}
         self._problem = replace(self._problem, resident_shapes=known | self._problem.resident_shapes)
         for name, pods in result.seated.items():
-            node, guests = self._nodes[name], [shapes[pod] for pod in pods]
-            self._nodes[name] = replace(
-                node,
-                residents=dict(Counter(node.residents) + Counter(each.fingerprint for each in guests)),
-                requested=total([node.requested, *(each.requests for each in guests)]),
-            )
+            self._nodes[name] = with_guests(self._nodes[name], [shapes[pod] for pod in pods])
             self.hosts.add(name)
 
 

@@ -10,6 +10,7 @@ from pydantic_settings import BaseSettings
 from services.cloud_gateway.aws.settings import AwsSettings
 from services.cloud_gateway.fencing import Fence
 from services.cloud_gateway.interruptions import handle_interruptions
+from services.cloud_gateway.metrics import catalog_gauges
 from services.cloud_gateway.provider import Provider
 from services.cloud_gateway.server import CloudServer
 from services.cloud_gateway.simulated.cloud import SimulatedCloud
@@ -23,6 +24,7 @@ from shared.model.karpenter import KWOKNodeClass, NodeClaim
 from shared.model.pods import PodRecord
 from shared.model.view import Fact
 from shared.runtime.context import Context
+from shared.runtime.exposition import expose
 from shared.runtime.leadership import Lease
 from shared.runtime.service import Process, StartupError, run_service
 from shared.runtime.settings import Settings
@@ -88,6 +90,7 @@ def _serve(process: Process[Any], context: Context, lease: Lease, provider: Prov
     process.spawn(server.serve(process.bus))
     if not settings.observe:  # even reading interruptions could take them from the autoscaler in charge
         process.spawn(periodic("interruptions", partial(handle_interruptions, context, provider)).run())
+        process.spawn(expose(partial(catalog_gauges, provider)))
 
 
 def main() -> None:

@@ -8,9 +8,9 @@ from collections.abc import Awaitable, Callable
 import msgspec
 import structlog
 from nats.aio.msg import Msg
-from prometheus_client import Counter, Histogram
 
 from services.cloud_gateway.fencing import Fence
+from services.cloud_gateway.metrics import count_error, duration_of
 from services.cloud_gateway.provider import Provider, RegistrationHook
 from shared.events.admission import Input
 from shared.events.log import DeposedError
@@ -25,9 +25,6 @@ _CONCURRENT_CALLS = 64
 _HOOK_SECONDS = 5  # within the caller's own timeout, so that it learns which hook hangs
 
 logger = structlog.get_logger()
-_LABELS = ["controller", "method", "provider"]
-_DURATION = Histogram("karpenter_cloudprovider_duration_seconds", "Time in calls to the cloud", _LABELS)
-_ERRORS = Counter("karpenter_cloudprovider_errors_total", "Calls to the cloud that failed", [*_LABELS, "error"])
 
 
 class CloudServer:
@@ -59,10 +56,9 @@ class CloudServer:
         except (zlib.error, msgspec.DecodeError) as error:
             logger.error("setting aside an unreadable request", subject=message.subject, error=str(error))
             return
-        labels = (request.service, operation, self._provider.name)
         try:
             await self._confirm_lease()
-            with _DURATION.labels(*labels).time():
+            with duration_of(request.service, operation, self._provider).time():
                 reply = Reply(msgspec.Raw(msgspec.json.encode(await self._call(operation, request))))
         except DeposedError:
             raise  # unanswered, so that the caller hears from our successor
@@ -72,7 +68,7 @@ class CloudServer:
             logger.exception("a call to the cloud failed", operation=operation)
             reply = Reply(error=("failed", str(error), ""))
         if reply.error:
-            _ERRORS.labels(*labels, reply.error[0]).inc()
+            count_error(request.service, operation, self._provider, reply.error[0])
         with contextlib.suppress(*BUS_ERRORS):  # the caller asks again
             await message.respond(pack(reply))
 

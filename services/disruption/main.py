@@ -13,6 +13,7 @@ from services.disruption.marks import LeavingMarks, StrayMarks
 from services.disruption.moves import Moves
 from services.disruption.pod_activity import PodActivity
 from services.disruption.removals import Removals
+from services.disruption.reports import Reports
 from services.disruption.rolls import Rolls
 from services.disruption.settings import DisruptionSettings
 from services.disruption.survey import Survey
@@ -35,6 +36,7 @@ def jobs(context: Context, settings: DisruptionSettings) -> list[Coroutine[Any, 
         ClaimStatus(context, activity, market).run(),
         Removals(context, settings, activity, rolls, market).run(),
         Backfires(context, settings).run(),
+        Reports(context).run(),
         Headroom(context).run(),
         StrayMarks(context).run(),
         marks.run(),

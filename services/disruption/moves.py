@@ -36,6 +36,7 @@ from shared.model.policy import ClusterPolicy
 from shared.model.vpa import VerticalPodAutoscaler
 from shared.planning.moves.review import MOVES_VERSION, Move, Review, Verdict
 from shared.runtime.context import Context
+from shared.runtime.exposition import DURATION_BUCKETS
 from shared.runtime.kube_events import Notice
 from shared.runtime.work_queue import periodic
 
@@ -48,7 +49,10 @@ _KEPT_QUIET_TIME = timedelta(minutes=15)
 
 logger = structlog.get_logger()
 _EVALUATION = Histogram(
-    "karpenter_voluntary_disruption_decision_evaluation_duration_seconds", "Time in the search for moves", ["reason"]
+    "karpenter_voluntary_disruption_decision_evaluation_duration_seconds",
+    "Time in the search for moves",
+    ["reason", "consolidation_type"],
+    buckets=DURATION_BUCKETS,
 )
 
 
@@ -140,7 +144,8 @@ class Moves:
 
         started = time.perf_counter()
         verdict = await asyncio.to_thread(method.search, review, market.catalog)
-        _EVALUATION.labels(method.reason.lower()).observe(time.perf_counter() - started)
+        kind = "multi" if method is found.consolidation else ""
+        _EVALUATION.labels(method.reason.lower(), kind).observe(time.perf_counter() - started)
         if method is found.consolidation:
             self._leaving = set(verdict.leaving)
             self._tried_alone.note(() if verdict.moves else review.look_at, survey.now)

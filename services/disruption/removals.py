@@ -6,7 +6,6 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 import structlog
-from prometheus_client import Counter
 
 from services.disruption.blockers import Blocker, Blockers
 from services.disruption.marks import mark, unmark
@@ -34,11 +33,6 @@ _LANDING_TIME = timedelta(seconds=1)
 _BRIEF_BLOCK_SECONDS = 60  # how long a removal that is ready waits for a PDB
 
 logger = structlog.get_logger()
-_DECISIONS = Counter(
-    "karpenter_voluntary_disruption_decisions_total",
-    "Removals carried out",
-    ["decision", "reason", "consolidation_type"],
-)
 
 
 class Removals:
@@ -174,8 +168,6 @@ class Removals:
             await context.effects.delete(each.claim)
             for about in filter(None, (each.node, each.claim)):
                 context.effects.notify(about, Notice("DisruptionTerminating", f"{decided.reason}: {decided.message}"))
-        kind = {"Empty": "empty", "Underutilized": "multi" if len(targets) > 1 else "single"}.get(decided.reason, "")
-        _DECISIONS.labels("replace" if decided.replacements else "delete", decided.reason.lower(), kind).inc()
         logger.info(
             "removing nodes", decision=decided.decision, reason=decided.reason, claims=[each.name for each in targets]
         )

@@ -28,6 +28,7 @@ class CostRecorder:
         self._meter, self._market = Meter(context.view), MarketReader(context.cloud)
         self._queue = periodic("costs", self._sample)
         self._not_before = context.now()
+        self.latest: ev.Costs | None = None
 
     async def run(self) -> None:
         view = self._context.view
@@ -48,7 +49,7 @@ class CostRecorder:
             self._not_before = context.now() + timedelta(seconds=_RETRY_SECONDS)
             return _RETRY_SECONDS
         self._not_before = context.now() + self._interval
-        costs = _bounded(await self._meter.costs(fleet(context.view, context.state), market.catalog))
+        self.latest = costs = _bounded(await self._meter.costs(fleet(context.view, context.state), market.catalog))
         # The log is asked, since it also knows of a predecessor's sample, and of one whose reply was lost.
         latest = await context.fold.log.find(type_name=ev.CostSampled.__name__, newest_first=True, limit=1)
         before = latest[0].event if latest else None

@@ -3,6 +3,7 @@
 from services.nodeclaim_lifecycle.claims import Claims
 from services.nodeclaim_lifecycle.costs import CostRecorder
 from services.nodeclaim_lifecycle.garbage import GarbageCollector
+from services.nodeclaim_lifecycle.metrics.reporter import Reporter
 from services.nodeclaim_lifecycle.onlooker import Onlooker
 from services.nodeclaim_lifecycle.opening import Opener
 from services.nodeclaim_lifecycle.pools import Pools
@@ -16,10 +17,13 @@ from shared.runtime.service import Process, run_service
 
 async def start(process: Process[LifecycleSettings]) -> None:
     context, _ = await process.lead_with_view([NodePool, NodeClaim, Node, DaemonSet, PodRecord])
-    process.spawn(CostRecorder(context, process.settings.cost_sample_interval).run())
+    costs = CostRecorder(context, process.settings.cost_sample_interval)
+    process.spawn(costs.run())
     if process.settings.observe:
         process.spawn(Onlooker(context).run())
         return
+    per_object = not process.settings.disable_cluster_state_observability
+    process.spawn(Reporter(context, lambda: costs.latest, per_object=per_object).run())
     pools, garbage = Pools(context), GarbageCollector(context, process.settings)
     claims = Claims(context, process.settings, pools)
     process.spawn(pools.run(), claims.run(), Standings(context).run(), Opener(context).run())

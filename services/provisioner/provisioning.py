@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 import structlog
-from prometheus_client import Counter, Gauge, Histogram
+from prometheus_client import Gauge
 
 from services.provisioner import proposals, waits
 from services.provisioner.holdouts import Holdouts, notices_of
+from services.provisioner.metrics import planning
 from services.provisioner.pools import PoolChecks, pools_without_types
 from services.provisioner.settings import ProvisionerSettings
 from services.provisioner.triggers import Triggers
@@ -34,10 +35,6 @@ _POOL_QUIET_TIME = timedelta(minutes=1)
 _SETBACK_SECONDS = 0.5  # claims that were planned together tend to fail together
 
 logger = structlog.get_logger()
-_CREATED = Counter(
-    "karpenter_nodeclaims_created_total", "NodeClaims planned", ["reason", "nodepool", "min_values_relaxed"]
-)
-_SOLVE_SECONDS = Histogram("karpenter_scheduler_scheduling_duration_seconds", "Time in the planner", ["controller"])
 _UNSCHEDULABLE = Gauge("karpenter_scheduler_unschedulable_pods_count", "Pods that no pool can take", ["controller"])
 
 
@@ -79,9 +76,9 @@ class Provisioner:
         snapshot = self._snapshots.take(market.sold_out, context.now(), market.catalog)
 
         started = time.perf_counter()
-        result = await asyncio.to_thread(plan, snapshot.problem, market.catalog)
+        with planning(len(snapshot.demand.pods)):
+            result = await asyncio.to_thread(plan, snapshot.problem, market.catalog)
         solve_seconds = time.perf_counter() - started
-        _SOLVE_SECONDS.labels("provisioner").observe(solve_seconds)
         if not await self._carry_out(result, snapshot, market, solve_seconds):
             return 0.2
         for pool, cause in await asyncio.to_thread(pools_without_types, snapshot.problem, market.catalog):
@@ -149,7 +146,6 @@ class Provisioner:
             for key in group.pods:
                 notify(pods[key], notice)
         for name, node in zip(claim_names, result.nodes, strict=True):
-            _CREATED.labels("provisioned", node.nodepool, new_claims.relaxed(node)).inc()
             notice = Notice("Nominated", f"NodeClaim {name} ({node.instance_type}) is being launched for this pod")
             for key in node.pods:
                 notify(pods[key], notice)

@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from prometheus_client import Counter
-
 from services.termination.drain import DrainStep
 from services.termination.handover import Drain, Handover
 from services.termination.workloads import Workload, workload_of
@@ -21,8 +19,6 @@ from shared.runtime.kube_events import Notice
 from shared.runtime.work_queue import Backoff
 
 _BACKOFF = Backoff(0.1, 10)
-
-_EVICTIONS = Counter("joiner_evictions_total", "Attempts to evict a pod", ["outcome"])
 
 
 @dataclass(frozen=True)
@@ -86,7 +82,6 @@ class Evictor:
     async def _evict(self, pod: PodRecord, node: Node) -> bool:
         effects = self._context.effects
         eviction = await effects.evict(pod)
-        _EVICTIONS.labels(eviction.outcome).inc()
         if eviction.outcome == "evicted":
             claim = self._context.view.claim_of(node)
             history = self._context.state.claims.get(claim.name) if claim else None

@@ -112,10 +112,15 @@ def budget_left(
     """How many more of the pool's nodes may go. Any that is down or going uses the budget, whatever the cause."""
     if why_halted(view, pool, reason, now):
         return 0
+    counted, in_use = budget_use(machines)
+    return max(0, allowed_disruptions(pool.spec.disruption.budgets, reason, counted, now) - in_use)
+
+
+def budget_use(machines: Iterable[Machine]) -> tuple[int, int]:
+    """How many nodes a budget is a share of, and how many of them use it."""
     counted = [
         each
         for each in machines
         if each.claim.initialized and not each.claim.status.is_true(conditions.INSTANCE_TERMINATING)
     ]
-    in_use = sum(each.going or not (each.node and each.node.ready) for each in counted)
-    return max(0, allowed_disruptions(pool.spec.disruption.budgets, reason, len(counted), now) - in_use)
+    return len(counted), sum(each.going or not (each.node and each.node.ready) for each in counted)

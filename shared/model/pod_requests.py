@@ -38,3 +38,14 @@ def pod_requests(spec: PodSpec, status: PodStatus) -> Resources:
     return {
         name: amount for name, amount in total([whole, parse_resources(spec.overhead), {"pods": 1}]).items() if amount
     }
+
+
+def pod_limits(spec: PodSpec) -> Resources:
+    """Of the containers that keep running, or else the pod's own. It is only reported, so it refuses no pod."""
+    running = (*spec.containers, *filter(is_sidecar, spec.init_containers))
+    try:
+        return total(parse_resources(each.resources.limits) for each in running) | parse_resources(
+            spec.resources.limits
+        )
+    except ValueError:
+        return {}

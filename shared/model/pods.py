@@ -2,6 +2,7 @@
 
 import sys
 from datetime import datetime, timedelta
+from functools import lru_cache
 from weakref import WeakValueDictionary
 
 import msgspec
@@ -10,7 +11,7 @@ from shared.model import names
 from shared.model.conditions import READY
 from shared.model.durations import parse_duration
 from shared.model.meta import Labels, Value, canonical_json, content_hash
-from shared.model.pod_requests import is_sidecar, pod_requests
+from shared.model.pod_requests import is_sidecar, pod_limits, pod_requests
 from shared.model.pod_spec import DEFAULT_SCHEDULER, Affinity, Pod, PodSpec, PodStatus, SpreadConstraint
 from shared.model.quantities import Resources
 from shared.model.taints import DISRUPTED, Toleration, tolerated
@@ -90,6 +91,12 @@ def _fingerprinted(shape: PodShape) -> PodShape:
     return interned(msgspec.structs.replace(shape, fingerprint=content_hash(canonical_json(shape))))
 
 
+@lru_cache(maxsize=4096)
+def _shared(limits: tuple[tuple[str, int], ...]) -> tuple[tuple[str, int], ...]:
+    """Pods with equal limits hold one copy."""
+    return limits
+
+
 class PodRecord(Value, frozen=True, gc=False):
     name: str
     shape: PodShape
@@ -110,12 +117,16 @@ class PodRecord(Value, frozen=True, gc=False):
     started_at: datetime | None = None
     deletion_deadline: datetime | None = None  # set once it is terminating; includes its grace period
     sizing: str = ""  # see `sizing_of`; published only for predictions
+    created_at: datetime | None = None
+    limits: tuple[tuple[str, int], ...] = ()
 
     def __post_init__(self) -> None:
         if self.shape.fingerprint:
             msgspec.structs.force_setattr(self, "shape", interned(self.shape))
         if self.sizing:
             msgspec.structs.force_setattr(self, "sizing", sys.intern(self.sizing))
+        if self.limits:
+            msgspec.structs.force_setattr(self, "limits", _shared(self.limits))
 
     @property
     def namespace(self) -> str:
@@ -211,4 +222,6 @@ def record_of(pod: Pod) -> PodRecord:
         grace_seconds=spec.termination_grace_period_seconds,
         started_at=status.start_time,
         deletion_deadline=meta.deletion_timestamp,
+        created_at=meta.creation_timestamp,
+        limits=tuple(pod_limits(spec).items()),
     )

@@ -6,12 +6,14 @@ from collections.abc import AsyncIterator
 import nats
 import structlog
 from nats.aio.client import Client
+from prometheus_client import Counter
 
 Bus = Client
 # What a call on the bus raises when NATS or the other side is away.
 BUS_ERRORS = (nats.errors.Error, TimeoutError, OSError)
 
 logger = structlog.get_logger()
+_TROUBLES = Counter("joiner_bus_errors_total", "Lost connections, failed reconnections and dropped messages")
 
 
 @contextlib.asynccontextmanager
@@ -19,6 +21,7 @@ async def connect_bus(url: str, service: str) -> AsyncIterator[Bus]:
     """`url` may list several servers, with commas. It waits for the first connection, and reconnects for ever."""
 
     async def report(error: Exception) -> None:
+        _TROUBLES.inc()
         logger.warning("trouble with NATS", error=str(error) or type(error).__name__)
 
     bus = await nats.connect(

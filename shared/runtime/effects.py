@@ -5,6 +5,7 @@ from http import HTTPStatus
 from typing import Literal, Protocol
 
 import msgspec
+from prometheus_client import Counter
 
 from shared.model.karpenter import NodeClaim
 from shared.model.meta import Json, KubeObject
@@ -18,6 +19,8 @@ from shared.runtime.leadership import Lease
 
 _CONFLICT_ATTEMPTS = 8
 _GONE = (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT)  # with a UID precondition, a conflict means a namesake
+
+_EVICTIONS = Counter("karpenter_pods_eviction_requests_total", "By HTTP status; 0 is no answer", ["code"])
 
 
 class Eviction(msgspec.Struct, frozen=True):
@@ -128,8 +131,10 @@ class LiveEffects:
         try:
             await self._kube.request("POST", f"{path_of(Pod, pod.key)}/eviction", eviction, wait_if_throttled=False)
         except KubeError as error:
+            _EVICTIONS.labels(int(error.status)).inc()
             # A PDB refuses with 429; several PDBs on one pod, with 500.
             return Eviction("gone") if error.status in _GONE else Eviction("refused", error.message)
+        _EVICTIONS.labels(200).inc()
         return Eviction("evicted")
 
     def notify(self, about: Fact, notice: Notice) -> None:

@@ -4,8 +4,8 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from aiohttp import web
-from prometheus_client.aiohttp import make_aiohttp_handler
 
+from shared.runtime.exposition import serve_metrics
 from shared.runtime.settings import Settings, StartupError
 
 
@@ -30,9 +30,7 @@ async def serve_probes(settings: Settings, readiness: Readiness) -> AsyncIterato
         return web.Response(text="ok\n")
 
     app = web.Application()
-    app.add_routes(
-        [web.get("/healthz", healthz), web.get("/readyz", readyz), web.get("/metrics", make_aiohttp_handler())]
-    )
+    app.add_routes([web.get("/healthz", healthz), web.get("/readyz", readyz), web.get("/metrics", serve_metrics)])
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
     async with AsyncExitStack() as stack:
         await runner.setup()

@@ -22,6 +22,7 @@ from shared.events.fold import Fold
 from shared.events.gate import Gate
 from shared.events.log import DeposedError, EventLog
 from shared.model.view import Fact
+from shared.runtime import vitals
 from shared.runtime.bus import Bus, connect_bus
 from shared.runtime.cloud import CloudClient
 from shared.runtime.context import Context
@@ -98,6 +99,7 @@ class Process(Generic[S]):
         lease = await self.lead()
         fold = Fold(EventLog(self.database))
         await fold.load()
+        vitals.report_fold(fold)
         cloud = CloudClient(self.bus, lease.writer, self.settings.cloud_provider)
         recorder = EventRecorder(kube, utc_now)
         self.spawn(fold.follow(), recorder.run())
@@ -140,6 +142,7 @@ async def _serve(name: str, settings: S, start: Callable[[Process[S]], Coroutine
     if main := asyncio.current_task():
         for signal_number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(signal_number, main.cancel)
+    vitals.report_settings(name, settings)
     readiness = Readiness()
     readiness.checks[_STARTING] = lambda: False
     async with (
@@ -149,6 +152,7 @@ async def _serve(name: str, settings: S, start: Callable[[Process[S]], Coroutine
         AsyncExitStack() as resources,
         asyncio.TaskGroup() as tasks,
     ):
+        vitals.report_connections(database, bus)
         process = Process(name, settings, database, bus, readiness, tasks, resources)
         try:
             await start(process)

@@ -53,3 +53,4 @@ class Settings(BaseSettings):
     feature_gates: FeatureGateSetting = FeatureGates()
     ignore_dra_requests: bool = True
     legacy_node_repair: bool = False
+    disable_cluster_state_observability: bool = False

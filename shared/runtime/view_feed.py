@@ -27,6 +27,7 @@ _FRESH_FOR = timedelta(seconds=FRESH_TICKS * MARKER_SECONDS)
 
 logger = structlog.get_logger()
 _FRESH = Gauge("joiner_view_fresh", "1 while this service's view of the cluster is fresh")
+_LAG = Gauge("joiner_view_lag_seconds", "The age of the newest marker that the view has reached")
 _REBUILDS = Counter("joiner_view_rebuilds_total", "Times that the view was read anew from the facts stream")
 _UNREADABLE = Counter("joiner_view_unreadable_facts_total", "Messages on the facts stream that were set aside")
 
@@ -63,7 +64,9 @@ class ViewFeed:
         self._reading: _Reading | None = None
         self._announcement = asyncio.Event()
         self._marker_applied = asyncio.Event()
+        self._current_at = now()
         _FRESH.set_function(self.is_fresh)
+        _LAG.set_function(lambda: (now() - self._current_at).total_seconds())
 
     def is_fresh(self) -> bool:
         return self.view.is_fresh(self._now())
@@ -173,7 +176,9 @@ class ViewFeed:
             self.view.replace(reading.staged)
             reading.staged = None
         reading.applied_tick = marker.tick
-        if reading.progress_tick - marker.tick < FRESH_TICKS:
+        behind = max(0, reading.progress_tick - marker.tick)
+        self._current_at = self._now() - timedelta(seconds=behind * MARKER_SECONDS)
+        if behind < FRESH_TICKS:
             self.view.fresh_until = self._now() + _FRESH_FOR
             self._marker_applied.set()
             self._marker_applied = asyncio.Event()

@@ -1,0 +1,29 @@
+"""Karpenter's metrics of its scheduler, which here is the planner."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from prometheus_client import Gauge, Histogram
+
+from shared.runtime.exposition import DURATION_BUCKETS
+
+_PREFIX, _LABELS = "karpenter_scheduler", ["controller"]
+_DURATION = Histogram(
+    f"{_PREFIX}_scheduling_duration_seconds", "Time in the planner", _LABELS, buckets=DURATION_BUCKETS
+)
+_DEPTH = Gauge(f"{_PREFIX}_queue_depth", "Pods in the plan that is being made", _LABELS)
+_UNFINISHED = Gauge(f"{_PREFIX}_unfinished_work_seconds", "The age of the plan that is being made", _LABELS)
+
+
+@contextmanager
+def planning(pods: int) -> Iterator[None]:
+    started, depth, unfinished = time.perf_counter(), _DEPTH.labels("provisioner"), _UNFINISHED.labels("provisioner")
+    depth.set(pods)
+    unfinished.set_function(lambda: time.perf_counter() - started)
+    try:
+        with _DURATION.labels("provisioner").time():
+            yield
+    finally:
+        depth.set(0)
+        unfinished.set_function(lambda: 0)

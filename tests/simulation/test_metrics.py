@@ -1,0 +1,65 @@
+"""Karpenter's counters, gauges and Events over a drift roll and a scale-in."""
+
+import asyncio
+
+from prometheus_client import generate_latest
+
+from shared.runtime import exposition
+from tests.simulation.scene import POOL, stage
+from tests.support.metrics import samples, total
+
+
+async def scrape():
+    gauges = [piece for source in exposition._sources async for piece in exposition.pieces(source)]
+    return generate_latest().decode() + "".join(gauges)
+
+
+def test_a_roll_and_a_scale_in_are_counted_and_leave_no_series_behind():
+    async def plot(world, scene):
+        before = await scrape()
+        scene.pool(cpu_limit=20)
+        scene.deploy("web", 2)
+        await asyncio.sleep(20)
+        waiting = await scrape()
+        for name in ("unbound", "unstarted", "provisioning_unbound", "provisioning_unstarted"):
+            assert len(samples(waiting, f"karpenter_pods_{name}_time_seconds", namespace="default")) == 2
+        assert total(waiting, "karpenter_pods_state", phase="Pending", scheduled="false") == 2
+
+        await asyncio.sleep(200)
+        running = await scrape()
+        assert not samples(running, "karpenter_pods_unstarted_time_seconds")
+        assert total(running, "karpenter_pods_state", nodepool=POOL, ready="true", instance_type="c2") == 2
+        assert total(running, "karpenter_nodepools_limit", nodepool=POOL, resource_type="cpu") == 20
+        assert total(running, "karpenter_nodepools_usage", nodepool=POOL, resource_type="cpu") == 4
+        assert total(running, "karpenter_nodes_total_pod_requests", managed="true", resource_type="cpu") == 3
+        assert total(running, "karpenter_nodepools_allowed_disruptions", reason="Drifted") == 1
+        assert total(running, "operator_nodeclaim_status_condition_count", type="Initialized", status="True") == 2
+
+        scene.drift()
+        await asyncio.sleep(900)
+        scene.scale("web", 0)
+        await asyncio.sleep(400)
+        after = await scrape()
+
+        def rise(name, **labels):
+            return total(after, name, **labels) - total(before, name, **labels)
+
+        assert rise("karpenter_nodeclaims_created_total", reason="provisioned", nodepool=POOL) == 2
+        assert rise("karpenter_nodeclaims_created_total", reason="drifted", nodepool=POOL) == 2
+        assert rise("karpenter_nodeclaims_disrupted_total", reason="drifted", termination_mode="graceful") == 2
+        policy = "when_empty_or_underutilized"
+        assert rise("karpenter_nodeclaims_disrupted_total", reason="empty", consolidation_policy=policy) == 2
+        assert rise("karpenter_pods_disruption_initiated_total") == 2
+        assert rise("karpenter_pods_drained_total", reason="Drifted") == 2
+        assert rise("karpenter_voluntary_disruption_decisions_total", decision="replace", reason="drifted") == 2
+        assert rise("karpenter_nodes_created_total", nodepool=POOL) == 4
+        assert rise("karpenter_nodes_termination_duration_seconds_count", nodepool=POOL) == 4
+        assert rise("karpenter_nodeclaims_termination_duration_seconds_count", nodepool=POOL) == 4
+        assert rise("karpenter_pods_startup_duration_seconds_count") == 4
+        assert rise("operator_nodeclaim_status_condition_transitions_total", type="Initialized", status="True") == 4
+        for gone in ("karpenter_pods_state", "karpenter_nodes_allocatable", "operator_node_status_condition_count"):
+            assert not samples(after, gone)
+        assert len(scene.notices("DisruptionWaitingReadiness")) == 2
+        assert len(scene.notices("Initialized")) == 4
+
+    stage(plot)

@@ -14,6 +14,7 @@ from services.cloud_gateway.metrics import catalog_gauges
 from services.cloud_gateway.provider import Provider
 from services.cloud_gateway.server import CloudServer
 from services.cloud_gateway.simulated.cloud import SimulatedCloud
+from services.cloud_gateway.simulated.device_drivers import DeviceDrivers
 from services.cloud_gateway.simulated.kubelets import Kubelets
 from services.cloud_gateway.simulated.machines import Machines
 from services.cloud_gateway.simulated.store import MachineStore
@@ -67,6 +68,8 @@ async def start(process: Process[GatewaySettings]) -> None:
     if settings.observe:
         return
     process.spawn(Machines(store, context.kube, context.view, context.now, settings.external_kubelet).run())
+    if not settings.ignore_dra_requests:
+        process.spawn(DeviceDrivers(catalog, store, context.kube, context.view).run())
     if not settings.external_kubelet:
         process.spawn(Kubelets(store, context.kube, context.view, context.now).run())
 

@@ -126,7 +126,14 @@ class Moves:
         prospects = [each for each in method.prospects if each.node in snapshot.machines]
         as_moved = Predictions(context.view, settings).moved
         review, pods = await review_of(
-            prospects, snapshot, context.view, settings.scheduler_config, method.budgets, settings.surge, as_moved
+            prospects,
+            snapshot,
+            context.view,
+            settings.scheduler_config,
+            method.budgets,
+            settings.surge,
+            as_moved,
+            dra=not settings.ignore_dra_requests,
         )
         closed = found.doomed | found.idle
         if method is found.consolidation:

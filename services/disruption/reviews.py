@@ -16,6 +16,7 @@ from shared.model.surge import lingering_shapes
 from shared.model.view import ClusterView
 from shared.planning.attachments import Attachments
 from shared.planning.default_spread import DefaultSpread
+from shared.planning.device_inputs import device_needs
 from shared.planning.inputs import group_pods
 from shared.planning.moves.review import Candidate, Review
 from shared.planning.volumes import volume_needs
@@ -45,16 +46,19 @@ async def review_of(
     budgets: Mapping[str, int],
     surge: bool = True,
     as_moved: Callable[[PodRecord], PodRecord] = lambda pod: pod,
+    *,
+    dra: bool = False,
 ) -> tuple[Review, dict[str, PodRecord]]:
     """Also returns the pods that would move, by key. What walks the view is done at once, the rest off the loop."""
     moving = {each.node: [pod for pod in view.pods_on(each.node) if pod.reschedulable] for each in prospects}
     lingering = {node: lingering_shapes(pods, view) if surge else () for node, pods in moving.items()}
     with_volumes = [pod for pods in moving.values() for pod in pods if pod.volume_claims]
     volumes, spread = volume_needs(view, with_volumes, Attachments(view)), DefaultSpread(view, default_spread)
+    devices = device_needs(view, (pod for pods in moving.values() for pod in pods)) if dra else None
 
     def assemble() -> tuple[Review, dict[str, PodRecord]]:
         pods = {pod.key: as_moved(pod) for residents in moving.values() for pod in residents}
-        groups = group_pods(pods.values(), volumes, spread)
+        groups = group_pods(pods.values(), volumes, spread, devices)
         on_node: defaultdict[str, defaultdict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
         for kind, group in enumerate(groups):
             for key in group.pods:

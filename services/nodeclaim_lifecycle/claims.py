@@ -2,6 +2,7 @@
 
 import asyncio
 from datetime import timedelta
+from functools import partial
 
 import structlog
 
@@ -17,6 +18,7 @@ from shared.events import setbacks
 from shared.events import types as ev
 from shared.model import conditions
 from shared.model.cluster import Node
+from shared.model.dra import ResourceSlice
 from shared.model.karpenter import NodeClaim
 from shared.model.meta import Condition, Json
 from shared.model.takeover import settling_seconds
@@ -37,6 +39,7 @@ class Claims:
         self._context, self._settings, self._pools = context, settings, pools
         self._queue = WorkQueue("nodeclaims", self._reconcile, workers=32)
         self._written: dict[str, NodeClaim] = {}  # our own writes, until the view shows them
+        self._stages = _STAGES | {conditions.INITIALIZED: partial(initialize, dra=not settings.ignore_dra_requests)}
         self._pauses = Pauses(context.now)
         self._counting_timeouts = asyncio.Lock()  # claims that time out together must count as one round
 
@@ -44,6 +47,7 @@ class Claims:
         view = self._context.view
         view.observe(NodeClaim, lambda claim: self._queue.add(claim.name))
         view.observe(Node, self._on_node)
+        view.observe(ResourceSlice, self._on_slice)
         self._context.fold.on_event(self._on_event)
         for name in self._context.state.claims:
             self._queue.add(name)
@@ -52,6 +56,10 @@ class Claims:
     def _on_node(self, node: Node) -> None:
         for claim in self._context.view.claims_with(node.provider_id):
             self._queue.add(claim.name)
+
+    def _on_slice(self, published: ResourceSlice) -> None:
+        if node := self._context.view.get(Node, published.spec.node_name):
+            self._on_node(node)
 
     def _on_event(self, event: ev.Event) -> None:
         if isinstance(event, ev.ClaimCreated):
@@ -124,7 +132,7 @@ class Claims:
     async def _run_stage(self, stage: str, claim: NodeClaim) -> Step | None:
         """A write that is refused, as by an admission policy, is a setback like any other, so the timeouts apply."""
         try:
-            return await _STAGES[stage](self._context, claim)
+            return await self._stages[stage](self._context, claim)
         except KubeError as error:
             if not error.status:
                 raise

@@ -1,8 +1,11 @@
 """Waits until a registered Node can really run pods."""
 
+from collections.abc import Collection
+
 from services.nodeclaim_lifecycle.steps import Step
 from shared.model import conditions, names
 from shared.model.cluster import Node
+from shared.model.dra import ResourceSlice, usable_slices
 from shared.model.karpenter import NodeClaim
 from shared.model.meta import Condition, Json
 from shared.model.quantities import parse_resources
@@ -11,18 +14,24 @@ from shared.runtime.context import Context
 from shared.runtime.patches import metadata_patch
 
 
-async def initialize(context: Context, claim: NodeClaim) -> Step:
+async def initialize(context: Context, claim: NodeClaim, dra: bool = False) -> Step:
+    slices = context.view.all(ResourceSlice) if dra else None
+
     def label_if_usable(live: Node) -> Json:
-        usable = initialized_condition(claim, live).status == "True"
+        usable = initialized_condition(claim, live, slices).status == "True"
         return metadata_patch(live, {names.INITIALIZED: "true"}) if usable else {}
 
     # If the view lags, the edit finds out, and the live Node is judged instead.
     seen = context.view.node_of(claim)
     node = await context.effects.edit(seen, label_if_usable) if seen else None
-    return Step(claim, initialized_condition(claim, node))
+    return Step(claim, initialized_condition(claim, node, slices))
 
 
-def initialized_condition(claim: NodeClaim, node: Node | None) -> Condition:
+def initialized_condition(
+    claim: NodeClaim, node: Node | None, slices: Collection[ResourceSlice] | None = None
+) -> Condition:
+    """Without `slices`, device drivers are not waited for."""
+
     def waiting(reason: str, message: str) -> Condition:
         return conditions.unknown(conditions.INITIALIZED, reason, message)
 
@@ -38,9 +47,17 @@ def initialized_condition(claim: NodeClaim, node: Node | None) -> Condition:
     offered, asked = parse_resources(node.status.allocatable), parse_resources(claim.spec.resources.requests)
     if missing := sorted(name for name, amount in asked.items() if amount and not offered.get(name)):
         return waiting("ResourceNotRegistered", f"the Node does not offer {', '.join(missing)} yet")
+    if slices is not None and (silent := _silent_drivers(claim, node, slices)):
+        return waiting("DRADriverPoolsNotPublished", f"no devices are published yet by {', '.join(silent)}")
     if names.OPENS_WITH in node.annotations:
         return waiting("NotOpenYet", "the Node waits for its daemons, or for the others that were bought with it")
     return conditions.true(conditions.INITIALIZED)
+
+
+def _silent_drivers(claim: NodeClaim, node: Node, slices: Collection[ResourceSlice]) -> list[str]:
+    asked = {each.strip() for each in claim.annotations.get(names.REQUESTED_DRA_DRIVERS, "").split(",")} - {""}
+    own = (each for each in slices if each.spec.node_name == node.name)
+    return sorted(asked and asked - {each.driver for each in usable_slices(own)})
 
 
 def consistency_condition(claim: NodeClaim, node: Node) -> Condition:

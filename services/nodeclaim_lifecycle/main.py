@@ -10,13 +10,15 @@ from services.nodeclaim_lifecycle.pools import Pools
 from services.nodeclaim_lifecycle.settings import LifecycleSettings
 from services.nodeclaim_lifecycle.standing import Standings
 from shared.model.cluster import DaemonSet, Node
+from shared.model.dra import ResourceSlice
 from shared.model.karpenter import NodeClaim, NodePool
 from shared.model.pods import PodRecord
 from shared.runtime.service import Process, run_service
 
 
 async def start(process: Process[LifecycleSettings]) -> None:
-    context, _ = await process.lead_with_view([NodePool, NodeClaim, Node, DaemonSet, PodRecord])
+    devices = () if process.settings.ignore_dra_requests else (ResourceSlice,)
+    context, _ = await process.lead_with_view([NodePool, NodeClaim, Node, DaemonSet, PodRecord, *devices])
     costs = CostRecorder(context, process.settings.cost_sample_interval)
     process.spawn(costs.run())
     if process.settings.observe:

@@ -9,6 +9,7 @@ from services.watcher.publisher import Publisher
 from shared.capacity.predictions import prediction_kinds
 from shared.model.buffers import BUFFER_KINDS, CapacityBuffer, StoredTemplate
 from shared.model.cluster import Node
+from shared.model.dra import DRA_KINDS
 from shared.model.providers import foreign_class_kinds
 from shared.model.surge import SURGE_KINDS
 from shared.model.vpa import VerticalPodAutoscaler
@@ -18,7 +19,7 @@ from shared.runtime.service import Process, run_service, utc_now
 from shared.runtime.settings import SchedulerConfig, Settings
 
 # Watched only behind a gate. Their CRDs may be missing.
-_ADD_ONS = (CapacityBuffer, StoredTemplate, VerticalPodAutoscaler)
+_ADD_ONS = (CapacityBuffer, StoredTemplate, VerticalPodAutoscaler, *DRA_KINDS)
 
 
 class WatcherSettings(Settings):
@@ -33,6 +34,7 @@ async def start(process: Process[WatcherSettings]) -> None:
     )
     gates = process.settings.feature_gates
     asked_for = (*(BUFFER_KINDS if gates.capacity_buffer else ()), *prediction_kinds(process.settings))
+    asked_for += () if process.settings.ignore_dra_requests else DRA_KINDS
     unneeded = [each for each in (*unneeded, *_ADD_ONS) if each not in asked_for]
     # An observer installs no CRDs. To a Joiner that acts, missing claims would make every instance an orphan.
     optional = process.settings.observe

@@ -19,6 +19,7 @@ from shared.model.cluster import (
     StorageClass,
 )
 from shared.model.deployments import Deployment
+from shared.model.dra import DRA_KINDS
 from shared.model.ec2 import EC2NodeClass
 from shared.model.karpenter import KWOKNodeClass, NodeClaim, NodePool
 from shared.model.meta import KubeObject, ObjectMeta
@@ -34,7 +35,7 @@ _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _CLASS_ANNOTATIONS = (f"{ec2_names.DOMAIN}/", "joiner.sh/")
 _OUR_KINDS = (NodePool, NodeClaim, KWOKNodeClass)
 _NO_GATES = FeatureGates()
-_UNLABELLED_KINDS = (Deployment, VerticalPodAutoscaler, *DEFAULT_SPREAD_KINDS)
+_UNLABELLED_KINDS = (Deployment, VerticalPodAutoscaler, *DRA_KINDS, *DEFAULT_SPREAD_KINDS)
 # We never write these. Without their version, a change that does not concern us is not published.
 _READ_ONLY_KINDS = (Namespace, PersistentVolume, StorageClass, CSINode, *_UNLABELLED_KINDS)
 

@@ -64,6 +64,8 @@ def planned_claims(
         promised = Counter(pods[key].shape.fingerprint for key in node.pods)
         expected = ev.Expectation(_purchase(node), node.node_labels, node.allocatable, node.ceiling, dict(promised))
         annotations = hashes[node.nodepool] | {names.DECISION: decision, names.MIN_VALUES_RELAXED: relaxed(node)}
+        if node.device_drivers:
+            annotations[names.REQUESTED_DRA_DRIVERS] = ",".join(node.device_drivers)
         manifest = _manifest(name, node, pools[node.nodepool], annotations)
         yield ev.ClaimPlanned(name, decision, manifest, expected, choice=node.choice)
 

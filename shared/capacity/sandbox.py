@@ -71,4 +71,12 @@ def capture(
 
 def waiting(pod: PodRecord) -> PodRecord:
     """As kube-scheduler leaves one that it found no node for."""
-    return replace(pod, node_name="", nominated_node_name="", unschedulable=True, queued=False, deletion_deadline=None)
+    return replace(
+        pod,
+        node_name="",
+        nominated_node_name="",
+        unschedulable=True,
+        queued=False,
+        deletion_deadline=None,
+        generated_claims=None,
+    )

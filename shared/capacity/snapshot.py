@@ -24,6 +24,7 @@ from shared.model.buffers import BUFFER_KINDS
 from shared.model.catalog import Catalog, OfferingKey
 from shared.model.cluster import Node, PodDisruptionBudget
 from shared.model.deleted_pools import awaits_turn
+from shared.model.dra import DRA_KINDS
 from shared.model.karpenter import NodeClaim, NodePool
 from shared.model.pods import PodRecord, PodShape
 from shared.model.policy import ClusterPolicy, policy_of
@@ -31,6 +32,7 @@ from shared.model.quantities import Resources
 from shared.model.surge import SURGE_KINDS, lingering_shapes
 from shared.model.taints import CORDONED, Taint, is_ephemeral
 from shared.model.view import ClusterView, Fact
+from shared.planning.device_inputs import device_needs, with_devices
 from shared.planning.inputs import (
     DEFAULT_SPREAD_KINDS,
     INPUT_KINDS,
@@ -67,6 +69,7 @@ def kinds_for(settings: PlannerSettings) -> list[type[Fact]]:
         *selectors,
         *(BUFFER_KINDS if settings.feature_gates.capacity_buffer else ()),
         *prediction_kinds(settings),
+        *(() if settings.ignore_dra_requests else DRA_KINDS),
     ]
 
 
@@ -88,8 +91,11 @@ class Snapshots:
         demand = Demand({key: predictions.moved(pod) for key, pod in demand.pods.items()}, demand.departing)
         nodes, shapes = self._nodes(machines, staying, sizes, now)
         pools, limits = self._pools(machines, sizes, now), policy_of(view).cap.limits
+        devices = None if settings.ignore_dra_requests else device_needs(view, demand.pods.values())
         problem = replace(
-            problem_of(view, demand.pods.values(), (), pools, settings.scheduler_config, self._census.daemon_pods),
+            problem_of(
+                view, demand.pods.values(), (), pools, settings.scheduler_config, self._census.daemon_pods, devices
+            ),
             nodes=nodes,
             resident_shapes=shapes,
             sold_out=sold_out,
@@ -99,6 +105,8 @@ class Snapshots:
             cap=Charges(catalog).against(limits, machines) if limits else None,
         )
         problem = replace(problem, daemons=predictions.daemons(problem.daemons, self._census.daemon_pods))
+        if devices or (devices is not None and self._count_removals):  # a search for moves brings pods of its own
+            problem = with_devices(problem, view)
         return Snapshot(self._state.position, demand, problem, staying, frozenset(each.name for each in machines))
 
     def _pools(self, machines: Sequence[Machine], sizes: Sizes, now: datetime) -> Iterator[PoolState]:

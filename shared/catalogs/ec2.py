@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from importlib.resources import files
 
+from shared.catalogs.gpus import gpu_devices
 from shared.catalogs.kwok import kwok_labels
 from shared.model import ec2_names as aws
 from shared.model import names
@@ -54,6 +55,7 @@ def _instance_type(row: Row) -> InstanceType:
         capacity=capacity | unreserved,
         allocatable=allocatable | unreserved,
         offerings=made_up_offerings(row, ZONES),
+        devices=gpu_devices(unreserved),
     )
 
 

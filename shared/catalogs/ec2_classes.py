@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from shared.catalogs.ec2_sizes import Overheads, Sizer
 from shared.catalogs.ec2_types import Description
+from shared.catalogs.gpus import gpu_devices
 from shared.model import ec2_names as aws
 from shared.model.catalog import Catalog, ClassTerms, InstanceType, Offering, Sizing
 from shared.model.ec2 import AMI, EC2NodeClass
@@ -26,7 +27,10 @@ def class_catalog(
     The offerings are those of all zones, and of the reservations of all classes.
     """
     plain = Sizer(overheads=overheads)
-    types = tuple(InstanceType(each.name, each.labels(region), *plain.size(each), on) for each, on in offered)
+    types = tuple(
+        InstanceType(each.name, each.labels(region), *plain.size(each), on, gpu_devices(each.devices))
+        for each, on in offered
+    )
     sizings: list[Sizing] = []
     terms = {}
     for node_class in sorted(classes, key=lambda each: each.name):

@@ -12,6 +12,8 @@ import msgspec
 
 from shared.model import names
 from shared.model.catalog import Catalog, InstanceType, Offering
+from shared.model.devices import Device, device_of
+from shared.model.dra import ListedDevice
 from shared.model.meta import Labels, Value
 from shared.model.quantities import Quantities, Resources, format_amount, parse_resources
 
@@ -33,12 +35,20 @@ class _Offering(Value, frozen=True):
     reservationcapacity: Annotated[int, msgspec.Meta(ge=0, le=2**31)] = 0
 
 
+class _Devices(ListedDevice, frozen=True, kw_only=True):
+    """Our addition to the format: a device as a ResourceSlice lists it, with its driver and how many there are."""
+
+    driver: Annotated[str, msgspec.Meta(min_length=1)]
+    count: Annotated[int, msgspec.Meta(ge=1, le=1024)] = 1
+
+
 class _Type(Value, frozen=True):
     name: Annotated[str, msgspec.Meta(min_length=1)]
     resources: Quantities
     offerings: tuple[_Offering, ...] = ()
     architecture: str = "amd64"
     operatingsystems: tuple[str, ...] = ()
+    devices: tuple[_Devices, ...] = ()
 
 
 _FIELDS = {name for struct in (_Requirement, _Offering, _Type) for name in struct.__struct_fields__}
@@ -78,9 +88,11 @@ def reservation_of(labels: Mapping[str, str]) -> str:
 
 
 def _as_go_reads_it(members: dict[str, Any]) -> dict[str, Any]:
-    """Field names match in any case, and null is as good as absent. Resource names keep their case."""
+    """Field names match in any case, and null is as good as absent. Resources and attributes keep their case."""
     return {
-        folded if (folded := key.lower()) in _FIELDS else key: value
+        folded
+        if (folded := key.lower()) in _FIELDS and (folded == "resources" or type(value) is not dict)
+        else key: value
         for key, value in members.items()
         if value is not None
     }
@@ -104,7 +116,18 @@ def _instance_type(listed: _Type) -> InstanceType:
         offerings=tuple(
             offering for variant in variants for each in listed.offerings for offering in _offerings(each, variant)
         ),
+        devices=tuple(device for each in listed.devices for device in (_device(each),) * each.count),
     )
+
+
+def _device(listed: _Devices) -> Device:
+    device = device_of(listed.driver, listed)
+    if device.unplannable:
+        raise ValueError(f"its devices cannot be {device.unplannable}")
+    if any(len(msgspec.to_builtins(each)) != 1 for each in listed.attributes.values()):
+        raise ValueError("a device's attribute must have one of int, bool, string and version")
+    parse_resources(dict(device.capacity))
+    return device
 
 
 def _offerings(listed: _Offering, variant: Labels) -> list[Offering]:

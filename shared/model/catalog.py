@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from msgspec.structs import replace
 
 from shared.model import names
+from shared.model.devices import Device
 from shared.model.meta import Labels, Value
 from shared.model.quantities import Resources
 
@@ -24,6 +25,7 @@ class InstanceType(Value, frozen=True):
     capacity: Resources
     allocatable: Resources
     offerings: tuple[Offering, ...]
+    devices: tuple[Device, ...] = ()  # that drivers will publish in ResourceSlices
 
     def node_labels(self, offering: Offering) -> Mapping[str, str]:
         where = {names.INSTANCE_TYPE: self.name, names.ZONE: offering.zone, names.CAPACITY_TYPE: offering.capacity_type}

@@ -96,6 +96,8 @@ class Volume(KubeValue, frozen=True):
 
 class PodResourceClaim(KubeValue, frozen=True):
     name: str
+    resource_claim_name: str = ""
+    resource_claim_template_name: str = ""
 
 
 class SchedulingGate(KubeValue, frozen=True):
@@ -134,6 +136,7 @@ class PodStatus(Status, frozen=True):
     nominated_node_name: str = ""
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
+    resource_claim_statuses: tuple[PodResourceClaim, ...] = ()
 
 
 class PodTemplate(KubeValue, frozen=True):

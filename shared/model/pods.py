@@ -12,7 +12,15 @@ from shared.model.conditions import READY
 from shared.model.durations import parse_duration
 from shared.model.meta import Labels, Value, canonical_json, content_hash
 from shared.model.pod_requests import is_sidecar, pod_limits, pod_requests
-from shared.model.pod_spec import DEFAULT_SCHEDULER, Affinity, Pod, PodSpec, PodStatus, SpreadConstraint
+from shared.model.pod_spec import (
+    DEFAULT_SCHEDULER,
+    Affinity,
+    Pod,
+    PodResourceClaim,
+    PodSpec,
+    PodStatus,
+    SpreadConstraint,
+)
 from shared.model.quantities import Resources
 from shared.model.taints import DISRUPTED, Toleration, tolerated
 
@@ -42,6 +50,7 @@ class PodShape(Value, frozen=True, weakref=True):
     claims_devices: bool = False
     priority: int = 0
     fingerprint: str = ""
+    device_claims: tuple[PodResourceClaim, ...] = ()
 
 
 _shapes: WeakValueDictionary[str, PodShape] = WeakValueDictionary()
@@ -68,6 +77,7 @@ def shape_of(namespace: str, labels: Labels, spec: PodSpec, status: PodStatus | 
         spread=spec.topology_spread_constraints,
         host_ports=tuple(host_ports),
         claims_devices=bool(spec.resource_claims),
+        device_claims=spec.resource_claims,
         priority=spec.priority,
     )
     return _fingerprinted(shape)
@@ -119,6 +129,7 @@ class PodRecord(Value, frozen=True, gc=False):
     sizing: str = ""  # see `sizing_of`; published only for predictions
     created_at: datetime | None = None
     limits: tuple[tuple[str, int], ...] = ()
+    generated_claims: dict[str, str] | None = None  # the ResourceClaims made from its templates, by entry
 
     def __post_init__(self) -> None:
         if self.shape.fingerprint:
@@ -224,4 +235,5 @@ def record_of(pod: Pod) -> PodRecord:
         deletion_deadline=meta.deletion_timestamp,
         created_at=meta.creation_timestamp,
         limits=tuple(pod_limits(spec).items()),
+        generated_claims={each.name: each.resource_claim_name for each in status.resource_claim_statuses} or None,
     )

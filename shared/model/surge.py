@@ -53,6 +53,7 @@ def may_run_twice(
         and len(budgets) <= 1
         and not any(each.blocks_always for each in budgets)
         and not _has_exclusive_volume(pod, view)
+        and not any(each.resource_claim_name for each in pod.shape.device_claims)  # it ties the copy to this node
         and not _is_selected_by_hash(pod, view)
     )
 

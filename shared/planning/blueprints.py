@@ -125,7 +125,10 @@ class Blueprint:
     @cached_property
     def room(self) -> Amounts:
         """What is left for pods beside the daemons, by resource and offering."""
-        return np.asarray(self.pool.allocatable - self.pool.market.daemon_requests.T @ self.daemons)
+        room = np.asarray(self.pool.allocatable - self.pool.market.daemon_requests.T @ self.daemons)
+        for row in self.pool.market.device_rows:  # a daemon that finds no device stays pending, and bars no other pod
+            room[row] = np.maximum(room[row], 0)
+        return room
 
     def holding(self, load: Amounts) -> Mask:
         return np.asarray((self.room >= load[:, None]).all(axis=0))

@@ -169,7 +169,8 @@ def _has_special_hardware(instance_type: InstanceType) -> bool:
         for name, amount in instance_type.capacity.items()
         if amount and name not in _ORDINARY_RESOURCES and not name.startswith(("hugepages-", "vpc.amazonaws.com/"))
     )
-    return "metal" in instance_type.name or any(devices) or any("gpu-name" in key for key in instance_type.labels)
+    has_gpu = any("gpu-name" in key for key in instance_type.labels)
+    return "metal" in instance_type.name or any(devices) or has_gpu or bool(instance_type.devices)
 
 
 _by_catalog: dict[int, Columns] = {}

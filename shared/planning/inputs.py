@@ -20,6 +20,7 @@ from shared.model.cluster import (
     StorageClass,
     VolumeAttachment,
 )
+from shared.model.devices import DeviceNeeds
 from shared.model.meta import KubeObject
 from shared.model.pod_spec import PodSpec, SpreadConstraint
 from shared.model.pods import PodRecord, PodShape, shape_of
@@ -61,6 +62,7 @@ def problem_of(
     pools: Iterable[PoolState],
     default_spread: Sequence[SpreadConstraint] = (),
     daemon_pods: Iterable[PodRecord] | None = None,
+    devices: Mapping[str, DeviceNeeds] | None = None,
 ) -> Problem:
     """`nodes` are those that stay. Their pods, volumes and attach limits are filled in from the view.
 
@@ -71,7 +73,9 @@ def problem_of(
     shapes: dict[str, PodShape] = {}
     attachments = Attachments(view)
     return Problem(
-        groups=group_pods(waiting, volume_needs(view, waiting, attachments), DefaultSpread(view, default_spread)),
+        groups=group_pods(
+            waiting, volume_needs(view, waiting, attachments), DefaultSpread(view, default_spread), devices
+        ),
         pools=tuple(pools),
         daemons=daemons_of(view.all(DaemonSet), _newest_requests(daemon_pods)),
         nodes=tuple(
@@ -85,16 +89,28 @@ def problem_of(
 
 
 def group_pods(
-    pods: Iterable[PodRecord], volumes: Mapping[str, VolumeNeeds], default_spread: DefaultSpread
+    pods: Iterable[PodRecord],
+    volumes: Mapping[str, VolumeNeeds],
+    default_spread: DefaultSpread,
+    devices: Mapping[str, DeviceNeeds] | None = None,
 ) -> tuple[PodGroup, ...]:
-    """`volumes` are by pod key. The order of the result does not depend on the order of the pods."""
-    alike: defaultdict[tuple[str, VolumeNeeds, tuple[Requirement, ...]], list[PodRecord]] = defaultdict(list)
+    """`volumes` and `devices` are by pod key. The order of the result does not depend on the order of the pods."""
+    alike: defaultdict[tuple[str, VolumeNeeds, tuple[Requirement, ...], DeviceNeeds | None], list[PodRecord]] = (
+        defaultdict(list)
+    )
     for pod in pods:
         needs = volumes[pod.key] if pod.volume_claims else _NO_VOLUMES
-        alike[pod.shape.fingerprint, needs, default_spread.selector_of(pod)].append(pod)
+        alike[
+            pod.shape.fingerprint, needs, default_spread.selector_of(pod), devices.get(pod.key) if devices else None
+        ].append(pod)
     groups = (
-        PodGroup(default_spread.applied(members[0].shape, selector), tuple(sorted(pod.key for pod in members)), needs)
-        for (_, needs, selector), members in alike.items()
+        PodGroup(
+            default_spread.applied(members[0].shape, selector),
+            tuple(sorted(pod.key for pod in members)),
+            needs,
+            claimed,
+        )
+        for (_, needs, selector, claimed), members in alike.items()
     )
     return tuple(sorted(groups, key=lambda group: (group.shape.fingerprint, group.pods)))
 

@@ -10,6 +10,7 @@ from shared.model.quantities import Resources, parse_resources
 from shared.planning.cap import CapRoom
 from shared.planning.columns import Amounts, Columns, Mask, as_matrix
 from shared.planning.demand import ATTACHMENTS
+from shared.planning.device_supply import DEVICES
 from shared.planning.problem import PoolState, Problem
 from shared.planning.rules import rules_of
 from shared.planning.seating import NO_LIMIT
@@ -19,8 +20,17 @@ LEARNED_RESOURCES = ("cpu", "memory", "ephemeral-storage", "pods")  # devices ma
 
 
 class Market:
-    def __init__(self, problem: Problem, topology: Topology, resources: list[str], columns: Columns) -> None:
-        self.resources, self._attach_limits = resources, problem.attach_limits
+    def __init__(
+        self,
+        problem: Problem,
+        topology: Topology,
+        resources: list[str],
+        columns: Columns,
+        devices: Mapping[str, Resources] | None = None,
+    ) -> None:
+        """`devices` are the amounts of the resources that stand for device claims, by instance type."""
+        self.resources, self._attach_limits, self._devices = resources, problem.attach_limits, devices or {}
+        self.device_rows = [row for row, name in enumerate(resources) if name.startswith(DEVICES)]
         self.limited = sorted({name for state in problem.pools for name in state.pool.spec.limits})
         self._measure(columns)
         self._of_classes: dict[Columns, Market] = {}
@@ -45,6 +55,9 @@ class Market:
             if name.startswith(ATTACHMENTS):
                 known = self._attach_limits.get(name.removeprefix(ATTACHMENTS), {})
                 by_type = np.array([known.get(each, known.get("", NO_LIMIT)) for each in columns.type_names])
+                self._allocatable[row] = by_type[columns.type_of]
+            elif name.startswith(DEVICES):
+                by_type = np.array([self._devices.get(each, {}).get(name, 0) for each in columns.type_names])
                 self._allocatable[row] = by_type[columns.type_of]
 
     def of_class(self, node_class: str) -> "Market":

@@ -1,6 +1,6 @@
 """The one planner: pure, deterministic, and bounded by work, never by the clock."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from shared.model import names
 from shared.model.catalog import Catalog
+from shared.model.quantities import Resources
 from shared.planning.blueprints import Pool
 from shared.planning.buying import buy
 from shared.planning.candidates import Round, launchable_offerings
@@ -15,6 +16,7 @@ from shared.planning.cap import CapRoom
 from shared.planning.claims import claims_for
 from shared.planning.columns import columns_of
 from shared.planning.demand import Demand, demands_of, resources_of
+from shared.planning.device_plans import CountedDevices
 from shared.planning.draft import Draft
 from shared.planning.floor import cost_floor
 from shared.planning.market import Budget, Market
@@ -36,6 +38,9 @@ Refused = list[tuple[Sequence[str], tuple[Refusal, ...]]]
 
 def plan(problem: Problem, catalog: Catalog) -> Plan:
     """Every pod ends up on an existing node, on a new one, or refused with its reasons."""
+    if any(group.devices for group in problem.groups):
+        devices = CountedDevices(problem, catalog)
+        return devices.restated(_Planner(devices.problem).plan(catalog, devices.by_type))
     return _Planner(problem).plan(catalog)
 
 
@@ -52,11 +57,11 @@ class _Planner:
         self._board = board_of(problem, self._nodes, self._demands, self._topology, self._resources)
         self._pools: list[Pool] = []
 
-    def plan(self, catalog: Catalog) -> Plan:
+    def plan(self, catalog: Catalog, devices: Mapping[str, Resources] | None = None) -> Plan:
         # With no launch, kube-scheduler sees only the domains that there are, and so do we.
         draft = self._seated(Budget({}, {}))
         if any(each.pods for each in self._demands):
-            market = Market(self._problem, self._topology, self._resources, columns_of(catalog))
+            market = Market(self._problem, self._topology, self._resources, columns_of(catalog), devices)
             states = (each for each in self._problem.pools if not pool_refusal(each))
             # Between equal offers, the name that comes later in the alphabet wins, as in Karpenter.
             ranked = sorted(states, key=lambda each: (each.pool.spec.weight or 0, each.pool.name), reverse=True)

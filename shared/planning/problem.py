@@ -3,6 +3,7 @@
 from typing import Literal
 
 from shared.model.catalog import OfferingKey
+from shared.model.devices import Device, DeviceAsk, DeviceNeeds, NodeDevices
 from shared.model.karpenter import NodePool
 from shared.model.meta import Labels, Value
 from shared.model.pods import PodShape
@@ -33,6 +34,7 @@ class CapState(Value, frozen=True):
 class Daemon(Value, frozen=True):
     key: str  # namespace/name of the DaemonSet
     shape: PodShape
+    devices: tuple[DeviceAsk, ...] = ()
 
 
 class ExistingNode(Value, frozen=True):
@@ -51,6 +53,7 @@ class ExistingNode(Value, frozen=True):
     in_flight: bool = False
     doubtful: bool = False  # its launch keeps failing, so it is used only for pods that no other pool can take
     promised: dict[str, int] = {}  # the pods that it was launched for, by fingerprint
+    devices: NodeDevices | None = None
 
 
 class VolumeNeeds(Value, frozen=True):
@@ -68,6 +71,7 @@ class PodGroup(Value, frozen=True):
     shape: PodShape
     pods: tuple[str, ...]  # namespace/name
     volumes: VolumeNeeds = VolumeNeeds()
+    devices: DeviceNeeds | None = None  # None if its claims, should it have any, were not read
 
 
 class Problem(Value, frozen=True):
@@ -85,6 +89,7 @@ class Problem(Value, frozen=True):
     min_values_policy: Literal["Strict", "BestEffort"] = "Strict"
     cautious: bool = False  # count on existing room only as far as kube-scheduler would find it, on a bad day
     cap: CapState | None = None  # a cautious plan may use the room that others keep under it for a replacement
+    remote_devices: tuple[Device, ...] = ()  # those that belong to no one node
 
 
 class RunnerUp(Value, frozen=True, array_like=True):
@@ -120,6 +125,7 @@ class NewNode(Value, frozen=True):
     reservation: str = ""
     min_values_relaxed: bool = False
     choice: Choice | None = None
+    device_drivers: tuple[str, ...] = ()  # that must publish their devices before its pods can run
 
 
 class Refusal(Value, frozen=True):

@@ -13,6 +13,7 @@ from shared.planning.cap import CapRoom
 from shared.planning.causes import RefusalCode
 from shared.planning.columns import Amounts, Columns, Mask
 from shared.planning.demand import ATTACHMENTS, Demand
+from shared.planning.device_supply import DEVICES, shortage_of
 from shared.planning.draft import Draft
 from shared.planning.obstacles import obstacle
 from shared.planning.problem import PodGroup, PoolState, Refusal
@@ -30,10 +31,11 @@ def pod_refusal(group: PodGroup) -> Refusal | None:
     """Why no node at all would help, if so."""
     if group.volumes.error:
         return Refusal("volume", group.volumes.error)
+    if group.devices:
+        return Refusal(*group.devices.error) if group.devices.error else None
     if group.shape.claims_devices:
-        return Refusal(
-            "unsupported_device_claim", "the pod has a resource claim for devices, which Joiner cannot plan for"
-        )
+        why = "the pod has a resource claim for devices, which needs a live cluster with IGNORE_DRA_REQUESTS=false"
+        return Refusal("unsupported_device_claim", why)
     return None
 
 
@@ -86,7 +88,7 @@ def _sieve(demand: Demand, blueprint: Blueprint, draft: Draft) -> tuple[int, Ref
     """How many rules some offering passed, and the refusal."""
     pool, market = blueprint.pool, blueprint.pool.market
     columns, headroom, cap = market.columns, draft.budget.headroom[pool.name], draft.budget.cap
-    on_sale = market.on_sale.copy()
+    on_sale, devices = market.on_sale.copy(), market.device_rows
     for offering, each in columns.reservations.items():
         on_sale[offering] &= draft.budget.slots[each.reservation] > 0
     rules: list[_Rule] = [
@@ -101,6 +103,7 @@ def _sieve(demand: Demand, blueprint: Blueprint, draft: Draft) -> tuple[int, Ref
             blueprint.matching(demand.rules),
             partial(_none_selected, "the pod's volumes require", demand.rules),
         ),
+        ("devices", (blueprint.room[devices] >= demand.alone[devices, None]).all(axis=0), _too_few_devices),
         ("resources", blueprint.holding(demand.alone), _none_large_enough),
         ("sold_out", on_sale, _all_sold_out),
         ("limits", market.types_within(headroom)[columns.type_of], partial(_over_limit, headroom)),
@@ -136,6 +139,14 @@ def _none_selected(who: str, rules: NodeRules, demand: Demand, blueprint: Bluepr
     return f"{who} {needs}, which none of its offerings meets"
 
 
+def _too_few_devices(demand: Demand, blueprint: Blueprint, left: Mask) -> str:
+    market = blueprint.pool.market
+    for row in market.device_rows:
+        if (most := int(blueprint.room[row, left].max())) < (asked := int(demand.alone[row])):
+            return shortage_of(market.resources[row], asked, most)
+    return "no single instance type that the pod could use has all the devices that it claims"
+
+
 def _none_large_enough(demand: Demand, blueprint: Blueprint, left: Mask) -> str:
     market = blueprint.pool.market
     most_room = blueprint.room[:, left].max(axis=1)
@@ -155,7 +166,9 @@ def _none_large_enough(demand: Demand, blueprint: Blueprint, left: Mask) -> str:
         beside = " beside the DaemonSets" if room < allocatable else ""
         return f"{needs}, and the largest instance type that it could use has {format_amount(name, int(room))}{beside}"
     asks = (
-        f"{format_amount(name, amount)} {name}" for name, amount in sorted(demand.requests.items()) if name != "pods"
+        f"{format_amount(name, amount)} {name}"
+        for name, amount in sorted(demand.requests.items())
+        if name != "pods" and not name.startswith(DEVICES)
     )
     return f"no single instance type that the pod could use has room for its DaemonSets and {', '.join(asks) or 'it'}"
 

@@ -12,6 +12,7 @@ import re
 from shared.model.buffers import CapacityBuffer, StoredTemplate
 from shared.model.cluster import PodDisruptionBudget
 from shared.model.deployments import Deployment
+from shared.model.dra import DRA_KINDS
 from shared.model.karpenter import NodeClaim, NodePool
 from shared.model.meta import KubeObject, Value
 from shared.model.pod_spec import Pod
@@ -32,6 +33,7 @@ WATCHED: tuple[type[KubeObject], ...] = (
     PodDisruptionBudget,
     *INPUT_KINDS,
     *DEFAULT_SPREAD_KINDS,
+    *DRA_KINDS,
     Deployment,
     CapacityBuffer,
     StoredTemplate,

@@ -172,7 +172,7 @@ class ViewFeed:
             if any(held[kind] < marker.counts.get(plural, 0) for plural, (kind, _) in self._decoders.items()):
                 return
             if missing := [plural for plural in marker.unwatched if plural in self._decoders]:
-                logger.error("the watcher leaves out kinds that we need: give it our SCHEDULER_CONFIG", kinds=missing)
+                logger.error("the watcher leaves out kinds that we need: give it our settings", kinds=missing)
             self.view.replace(reading.staged)
             reading.staged = None
         reading.applied_tick = marker.tick

@@ -12,7 +12,7 @@ from shared.model.cluster import DaemonSet, Node, PersistentVolume, PersistentVo
 from shared.model.karpenter import NodePool
 from shared.model.meta import Status
 from shared.model.policy import ClusterPolicy
-from tests.support import manifests
+from tests.support import devices, manifests
 from tests.support.explaining import app, pending
 from tests.support.fleets import LONG_AGO, Fleet
 from tests.support.manifests import requirement
@@ -67,8 +67,8 @@ def _neighbour(name):
     return lambda fleet: fleet.add_node("small", [replace(*app(name, cpu="2"), name="neighbour", uid="neighbour")])
 
 
-def refused(pool=None, then=None, types=(SMALL,), **pod):
-    fleet = Fleet(types)
+def refused(pool=None, then=None, types=(SMALL,), dra=False, **pod):
+    fleet = Fleet(types, ignore_dra_requests=not dra)
     fleet.set_pool(**pool or {})
     fleet.put(*pending(**pod))
     if then:
@@ -95,6 +95,8 @@ REFUSALS = {
     "volume": ({"record": _DATA}, None),
     "volume_topology": ({"record": _DATA, "then": volume(nodeAffinity=_ELSEWHERE)}, POOL),
     "unsupported_device_claim": ({"resourceClaims": [{"name": "gpu"}]}, None),
+    "device_claim": ({"dra": True, "resourceClaims": devices.FROM_TEMPLATE}, None),
+    "devices": ({"dra": True, "resourceClaims": devices.FROM_TEMPLATE, "then": devices.offer_claims}, POOL),
     "resources": ({"cpu": "3"}, POOL),
     "sold_out": ({}, POOL),
     "limits": ({"pool": {"limits": {"cpu": 1}}}, POOL),

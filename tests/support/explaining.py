@@ -32,7 +32,9 @@ def provisioner(fleet, sold_out=()):
     """A new one, as after a restart. Awaiting what is returned makes one pass."""
     reply = SimpleNamespace(catalog_digest="", catalog=fleet.catalog, sold_out=sold_out)
     fleet.cloud = SimpleNamespace(market=lambda _: asyncio.sleep(0, reply))
-    return Provisioner(fleet, ProvisionerSettings.model_construct())._provision
+    return Provisioner(
+        fleet, ProvisionerSettings.model_construct(ignore_dra_requests=fleet.settings.ignore_dra_requests)
+    )._provision
 
 
 async def review(fleet, search=True):

@@ -11,6 +11,7 @@ from services.cli.doctor.report import Check, Report
 from services.cli.stack.crds import CRDS
 from services.watcher.trimming import trimmed
 from shared.model.cluster import Node
+from shared.model.dra import DRA_KINDS
 from shared.model.ec2 import EC2NodeClass
 from shared.model.karpenter import NodeClaim, NodePool
 from shared.model.meta import Json, KubeObject
@@ -78,7 +79,7 @@ async def check_rights(kube: Kube, view: ClusterView) -> Check:
 
 def _needed_rights(view: ClusterView) -> Iterator[tuple[str, str, str]]:
     for kind in WATCHED:
-        if kind not in foreign_class_kinds(view.provider):
+        if kind not in (*foreign_class_kinds(view.provider), *DRA_KINDS):
             yield from ((verb, _group(kind), kind.PLURAL) for verb in ("get", "list", "watch"))
     for (group, resource), verbs in _WRITES.items():
         yield from ((verb, group, resource) for verb in verbs)

@@ -78,4 +78,4 @@ def unsupported(view: ClusterView) -> Iterator[str]:
             yield f"{about} is static: its number of replicas is not kept"
         yield from (f"{about} launches nothing: {error}" for error in validation_errors(pool))
     if pods := sorted(each.key for each in view.all(PodRecord) if each.shape.claims_devices):
-        yield f"Pods that claim devices (DRA) get no new node: {pods[0]} and {len(pods) - 1} more"
+        yield f"Pods that claim devices (DRA) need IGNORE_DRA_REQUESTS=false: {pods[0]} and {len(pods) - 1} more"

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from shared.model.catalog import Catalog
 from shared.model.cluster import Node
 from shared.model.pod_spec import Pod
-from shared.model.pods import PodShape
 from shared.planning.causes import Cause, SearchCode, Subject
 from shared.planning.inputs import departing_node
 from shared.planning.moves.review import Candidate, Move, Review
@@ -158,11 +157,11 @@ class Ground:
         return tuple(replace(self.review.kinds[kind], pods=tuple(names)) for kind, names in sorted(pods.items()))
 
     def _host(self, result: Plan, groups: Iterable[PodGroup]) -> None:
-        shapes: dict[str, PodShape] = {pod: group.shape for group in groups for pod in group.pods}
-        known = {shape.fingerprint: shape for shape in shapes.values()}
+        group_of = {pod: group for group in groups for pod in group.pods}
+        known = {group.shape.fingerprint: group.shape for group in group_of.values()}
         self._problem = replace(self._problem, resident_shapes=known | self._problem.resident_shapes)
         for name, pods in result.seated.items():
-            self._nodes[name] = with_guests(self._nodes[name], [shapes[pod] for pod in pods])
+            self._nodes[name] = with_guests(self._nodes[name], [group_of[pod] for pod in pods])
             self.hosts.add(name)
 
 

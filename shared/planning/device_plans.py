@@ -1,0 +1,157 @@
+"""Restates a problem with device claims as one about counted resources, and its plan in the terms that were asked."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from msgspec.structs import replace
+
+from shared.model import names
+from shared.model.catalog import Catalog
+from shared.model.devices import DeviceAsk, DeviceNeeds, NodeDevices
+from shared.model.pods import PodShape
+from shared.model.quantities import total
+from shared.planning.device_supply import DEVICES, DeviceSupply
+from shared.planning.problem import ExistingNode, NewNode, Plan, PodGroup, Problem, Refusal, Unschedulable
+
+_NO_DEVICES = NodeDevices()
+_PINNED = "the pod's ResourceClaim is allocated already, to devices that its new nodes could not reach"
+
+
+def awaiting(node: ExistingNode, groups: Iterable[PodGroup]) -> NodeDevices | None:
+    """The node's devices, once it is counted on for one pod of each of these groups."""
+    asks = tuple(ask for group in groups if group.devices for ask in group.devices.asks)
+    devices = node.devices or _NO_DEVICES
+    return replace(devices, awaited=devices.awaited + asks) if asks else node.devices
+
+
+class CountedDevices:
+    def __init__(self, problem: Problem, catalog: Catalog) -> None:
+        self._templates = {each.name: each.devices for each in catalog.types if each.devices}
+        self._groups = {pod: group for group in problem.groups if group.devices for pod in group.pods}
+        self._followers: dict[str, list[str]] = {}  # pods that go wherever this one does
+        held = {node.name: self._devices_of(node) for node in problem.nodes}
+        asks = [
+            *(ask for group in problem.groups if group.devices for ask in group.devices.asks),
+            *(ask for daemon in problem.daemons for ask in daemon.devices),
+            *(ask for each in held.values() for ask in each.awaited),
+        ]
+        piles = (*self._templates.values(), *(each.free + each.taken for each in held.values()), problem.remote_devices)
+        self._supply = DeviceSupply(asks, {device for pile in piles for device in pile})
+        self.by_type = {name: self._supply.amounts(devices) for name, devices in self._templates.items()}
+        self.problem = replace(
+            problem,
+            groups=tuple(map(self._counted, self._sharers_merged(problem))),
+            daemons=tuple(replace(each, shape=self._asking(each.shape, each.devices)) for each in problem.daemons),
+            nodes=tuple(self._stocked(node, held[node.name]) for node in problem.nodes),
+        )
+
+    def restated(self, plan: Plan) -> Plan:
+        return replace(
+            plan,
+            nodes=tuple(map(self._new_node, plan.nodes)),
+            seated={node: self._with_followers(pods) for node, pods in plan.seated.items()},
+            unschedulable=tuple(each for entry in plan.unschedulable for each in self._refused(entry)),
+        )
+
+    def _devices_of(self, node: ExistingNode) -> NodeDevices:
+        """A node on its way is taken to get what the catalog says, from each driver that has yet to speak."""
+        devices = node.devices or _NO_DEVICES
+        if not node.in_flight:
+            return devices
+        published = {each.driver for each in (*devices.free, *devices.taken)}
+        expected = self._templates.get(node.labels.get(names.INSTANCE_TYPE, ""), ())
+        return replace(devices, free=(*devices.free, *(each for each in expected if each.driver not in published)))
+
+    def _stocked(self, node: ExistingNode, devices: NodeDevices) -> ExistingNode:
+        if not (node.allocatable and devices.free):
+            return node
+        allocatable = node.allocatable | self._supply.amounts(devices.free, devices.taken)
+        return replace(node, allocatable=allocatable, requested=node.requested | self._supply.requests(devices.awaited))
+
+    def _asking(self, shape: PodShape, asks: Sequence[DeviceAsk]) -> PodShape:
+        return replace(shape, requests=shape.requests | self._supply.requests(asks)) if asks else shape
+
+    def _counted(self, group: PodGroup) -> PodGroup:
+        if not (needs := group.devices) or needs.error:
+            return group
+        if error := next(filter(None, (self._supply.error(ask.selection) for ask in needs.asks)), None):
+            return replace(group, devices=DeviceNeeds(error=error))
+        volumes = replace(group.volumes, reach=group.volumes.reach + needs.reach)
+        return replace(group, shape=self._asking(group.shape, needs.asks), volumes=volumes)
+
+    def _sharers_merged(self, problem: Problem) -> Iterator[PodGroup]:
+        """Pods that share a claim need one node, so they are planned as one pod."""
+        sharing: defaultdict[tuple[str, ...], list[PodGroup]] = defaultdict(list)
+        for group in sorted(problem.groups, key=lambda group: group.pods):
+            if group.pods and group.devices and group.devices.shared:
+                sharing[group.devices.shared].append(group)
+            else:
+                yield group
+        for claims, groups in sharing.items():
+            if _can_be_one(groups, problem):
+                leader, *self._followers[groups[0].pods[0]] = (pod for each in groups for pod in each.pods)
+                requests = total(each.shape.requests for each in groups for _ in each.pods)
+                yield replace(groups[0], pods=(leader,), shape=replace(groups[0].shape, requests=requests))
+            else:
+                why = (
+                    f"the pods that share ResourceClaim {claims[0]} differ in their placement rules, or have volumes, "
+                    "host ports or rules about other pods, which Joiner cannot plan for"
+                )
+                yield from (
+                    replace(each, devices=DeviceNeeds(error=("unsupported_device_claim", why))) for each in groups
+                )
+
+    def _with_followers(self, pods: Sequence[str]) -> tuple[str, ...]:
+        return tuple(sorted((*pods, *(each for pod in pods for each in self._followers.get(pod, ())))))
+
+    def _new_node(self, node: NewNode) -> NewNode:
+        """It waits only for drivers that every listed type has."""
+        needs = {self._groups[pod].devices for pod in node.pods if pod in self._groups}
+        asks = [ask for each in needs if each for ask in each.asks]
+        types = next(each.values for each in node.requirements if each.key == names.INSTANCE_TYPE)
+        drivers = set.intersection(*(self._supply.drivers(asks, self._templates.get(each, ())) for each in types))
+        return replace(
+            node,
+            pods=self._with_followers(node.pods),
+            requests={name: amount for name, amount in node.requests.items() if not name.startswith(DEVICES)},
+            device_drivers=tuple(sorted(drivers)),
+        )
+
+    def _refused(self, entry: Unschedulable) -> Iterator[Unschedulable]:
+        """The reach of an allocated claim was planned as a volume's."""
+        groups = ((pod, self._groups.get(pod)) for pod in entry.pods)
+        pinned = {
+            pod for pod, each in groups if each and each.devices and each.devices.reach and not each.volumes.reach
+        }
+        if others := [pod for pod in entry.pods if pod not in pinned]:
+            yield Unschedulable(self._with_followers(others), entry.refusals)
+        if pinned:
+            yield Unschedulable(self._with_followers(list(pinned)), tuple(map(_as_pinned, entry.refusals)))
+
+
+def _as_pinned(refusal: Refusal) -> Refusal:
+    if refusal.code != "volume_topology":
+        return refusal
+    removed = {"devices" if code == refusal.code else code: count for code, count in refusal.removed.items()}
+    return Refusal("devices", _PINNED, refusal.nodepool, removed)
+
+
+def _can_be_one(groups: Sequence[PodGroup], problem: Problem) -> bool:
+    def rules(group: PodGroup) -> tuple[object, ...]:
+        return group.shape.node_selector, group.shape.affinity, group.shape.tolerations, group.devices
+
+    def stands_alone(group: PodGroup) -> bool:
+        shape, volumes = group.shape, group.volumes
+        hard_spread = any(each.when_unsatisfiable == "DoNotSchedule" for each in shape.spread)
+        about_pods = shape.affinity.pod_affinity.required or shape.affinity.pod_anti_affinity.required
+        return not (hard_spread or about_pods or shape.host_ports or volumes != type(volumes)())
+
+    # Others' anti-affinity sees only the first pod's labels.
+    shapes = (*problem.resident_shapes.values(), *(each.shape for each in (*problem.groups, *problem.daemons)))
+    labels_matter = any(each.affinity.pod_anti_affinity.required for each in shapes)
+    return all(
+        stands_alone(each)
+        and rules(each) == rules(groups[0])
+        and not (labels_matter and each.shape.labels != groups[0].shape.labels)
+        for each in groups
+    )

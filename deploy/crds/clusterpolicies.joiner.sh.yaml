@@ -75,6 +75,7 @@ spec:
                         - Empty
                         - Expired
                         - Underutilized
+                        - Unhealthy
                       minItems: 1
                       x-kubernetes-list-type: set
                   required:

@@ -332,6 +332,7 @@ spec:
                             - Drifted
                             - Empty
                             - Underutilized
+                            - Unhealthy
                           maxItems: 50
                           x-kubernetes-list-type: set
                         schedule:

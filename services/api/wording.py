@@ -48,6 +48,10 @@ def of_claim_event(event: ev.Event) -> str:
             words = f"It is left alone for a time: {message}"
         case ev.ClaimDeleting(reason=reason, message=message):
             words = f"Deleting ({reason}): {message}"
+        case ev.RebootPlanned(message=message):
+            words = f"Chosen for a reboot: {message}"
+        case ev.RebootEnded(outcome=outcome, message=message):
+            words = f"Its reboot ended ({outcome}): {message}"
         case ev.RoomPlanned(pods=pods):
             words = f"Room was planned for {count(len(pods), 'pod')}"
         case ev.PodEvicted(pod=pod, forced=forced):
@@ -68,5 +72,6 @@ _PLAIN: dict[type, str] = {
     ev.ClaimHeld: "Held for pods that count on its room",
     ev.HoldReleased: "No pod counts on its room any more",
     ev.RemovalStarted: "Its removal passed the last checks",
+    ev.RebootIssued: "Its drain is over, and the cloud is asked to reboot it",
     ev.ClaimSpared: "Spared, as its removal was called off",
 }

@@ -3,15 +3,13 @@
 import asyncio
 
 import structlog
-from msgspec.structs import replace
 
 from services.cloud_gateway.provider import Interruption, Provider
-from shared.model import names
 from shared.model.karpenter import NodeClaim
 from shared.model.meta import Json, timestamp
 from shared.runtime.context import Context
 from shared.runtime.kube import KubeError
-from shared.runtime.patches import metadata_patch
+from shared.runtime.patches import deadline_patch
 
 logger = structlog.get_logger()
 
@@ -36,13 +34,7 @@ async def _evacuate(context: Context, claim: NodeClaim, interruption: Interrupti
     reclaim_at = interruption.reclaim_at
 
     def bring_deadline_forward(live: NodeClaim) -> Json:
-        if reclaim_at is None:
-            return {}
-        # Maintenance may be weeks away, which must not stretch the terminationGracePeriod.
-        since = live.metadata.deletion_timestamp or context.now()
-        deleted = replace(live, metadata=replace(live.metadata, deletion_timestamp=since))
-        deadline = min(deleted.drain_deadline or reclaim_at, reclaim_at)
-        return metadata_patch(live, annotations={names.TERMINATION_TIMESTAMP: timestamp(deadline)})
+        return deadline_patch(live, reclaim_at, context.now()) if reclaim_at else {}
 
     if await context.effects.edit(claim, bring_deadline_forward) and not claim.deleting:
         when = f" at {timestamp(reclaim_at)}" if reclaim_at else ""

@@ -7,7 +7,8 @@ from typing import Protocol
 
 from shared.model.catalog import Catalog, OfferingKey
 from shared.model.karpenter import NodeClaim
-from shared.runtime.cloud import HookResult, Instance, InstanceRef, InstanceSummary
+from shared.model.repair import RepairPolicy
+from shared.runtime.cloud import HookResult, Instance, InstanceRef, InstanceSummary, RebootOrder
 
 RegistrationHook = Callable[[NodeClaim], Awaitable[HookResult]]
 
@@ -24,6 +25,7 @@ class Interruption:
 
 class Provider(Protocol):
     name: str
+    repair_policies: tuple[RepairPolicy, ...]
 
     @property
     def registration_hooks(self) -> Mapping[str, RegistrationHook]:
@@ -40,6 +42,9 @@ class Provider(Protocol):
 
     async def terminate(self, instance: InstanceRef) -> bool:
         """Starts the termination, if it has not begun. True once the instance is gone."""
+
+    async def reboot(self, order: RebootOrder) -> None:
+        """At most once for each operation. Only called if one of its repair policies asks for it."""
 
     async def exists(self, provider_id: str) -> bool:
         """False only when the instance is certainly gone, never for a timeout."""

@@ -18,9 +18,20 @@ from shared.model.catalog import Catalog
 from shared.model.karpenter import NodeClaim
 from shared.model.providers import CloudProvider
 from shared.runtime.bus import BUS_ERRORS, Bus
-from shared.runtime.cloud import OBSERVING, CloudError, HookResult, InstanceRef, Market, Reply, Request, pack, unpack
+from shared.runtime.cloud import (
+    OBSERVING,
+    CloudError,
+    HookResult,
+    InstanceRef,
+    Market,
+    RebootOrder,
+    Reply,
+    Request,
+    pack,
+    unpack,
+)
 
-_READS = ("market", "sold_out", "list", "exists", "check")
+_READS = ("market", "sold_out", "list", "exists", "check", "repair_policies")
 _CONCURRENT_CALLS = 64
 _HOOK_SECONDS = 5  # within the caller's own timeout, so that it learns which hook hangs
 
@@ -89,6 +100,12 @@ class CloudServer:
                 return await provider.exists(decode(request.argument, type=str))
             case "check":
                 return await provider.check()
+            case "repair_policies":
+                return provider.repair_policies
+            case "reboot":
+                await self._fence.check(request, needs_postgres=False)
+                await provider.reboot(decode(request.argument, type=RebootOrder))
+                return None
             case "hooks":
                 claim = decode(request.argument, type=NodeClaim)
                 return await asyncio.gather(*(_run_hook(*hook, claim) for hook in provider.registration_hooks.items()))

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from typing import get_args
 
+from services.disruption.health import Health
 from services.disruption.pod_activity import PodActivity
 from services.disruption.restraints import settings_against, stopped_roll
 from services.disruption.settings import AnnotationError, calm_of
@@ -57,7 +58,16 @@ def weight(blocker: Blocker) -> tuple[bool, bool, float]:
 class Blockers:
     """For one look at the cluster."""
 
-    def __init__(self, view: ClusterView, state: State, activity: PodActivity, now: datetime, surge: bool) -> None:
+    def __init__(
+        self,
+        view: ClusterView,
+        state: State,
+        activity: PodActivity,
+        now: datetime,
+        surge: bool,
+        health: Health | None = None,
+    ) -> None:
+        self._health = health or Health()
         self._view, self._state, self._activity, self._now, self._surge = view, state, activity, now, surge
         self._pdbs = PdbIndex(view)
         self._pods_wait = any(pod.awaits_node for pod in view.unbound_pods())
@@ -77,6 +87,8 @@ class Blockers:
         pool = self._view.get(NodePool, pool_name := member.claim.pool_name)
         if not (pool and member.node and member.initialized_at):
             return [Blocker("no_pool", "it has no NodePool, or no initialised Node", Subject(NodePool.KIND, pool_name))]
+        if reason == "Unhealthy":  # its drain has a bound, so no pod keeps it
+            return [*self.of_repair(member), *self._of_node(member, pool, reason)]
         pods = [*pods, *self.nominees[member.node.name]]
         if reason == "Empty" and (occupant := next((pod for pod in pods if pod.reschedulable), None)):
             return [Blocker("receiving_pods", f"pod {occupant.key} is on it", Subject(Pod.KIND, occupant.key))]
@@ -85,12 +97,19 @@ class Blockers:
             return [Blocker("capacity_buffer", message, Subject(CapacityBuffer.KIND, buffer))]
         return [*self._of_node(member, pool, reason), *self._of_pods(member, pods, reason)]
 
+    def of_repair(self, member: Machine) -> Iterator[Blocker]:
+        yield from _vetoes(member, "do_not_repair", names.DO_NOT_REPAIR)
+        ailment = self._health.ailment(member, self._now)
+        if ailment and self._now < ailment.due_at and not member.rebooting:
+            message = f"{ailment.message}, which may yet pass by itself"
+            yield Blocker("fault_tolerated", message, Subject.of(member.claim), ailment.due_at)
+
     def _of_node(self, member: Machine, pool: NodePool, reason: RemovalReason) -> Iterator[Blocker]:
         now, history, itself = self._now, member.history, Subject.of(member.claim)
-        for holder in filter(None, (member.node, member.claim)):
-            if holder.annotations.get(names.DO_NOT_DISRUPT, "false") != "false":
-                message = f"its {holder.KIND} has {names.DO_NOT_DISRUPT}"
-                yield Blocker("do_not_disrupt", message, Subject.of(holder, names.DO_NOT_DISRUPT))
+        if reason != "Unhealthy":
+            yield from _vetoes(member, "do_not_disrupt", names.DO_NOT_DISRUPT)
+        if member.rebooting:
+            yield Blocker("rebooting", "it is being rebooted", itself)
         if member.name in self._state.replacement_of:
             yield Blocker("receiving_pods", "pods are being moved to it", itself)
         if history and member.held(now):
@@ -180,6 +199,12 @@ class Blockers:
             if volume and volume.node_local:
                 return _of_pod(pod, "local_volume", f"keeps data on this node, in volume {volume.name}")
         return None
+
+
+def _vetoes(member: Machine, code: BlockerCode, annotation: str) -> Iterator[Blocker]:
+    for holder in filter(None, (member.node, member.claim)):
+        if holder.annotations.get(annotation, "false") != "false":
+            yield Blocker(code, f"its {holder.KIND} has {annotation}", Subject.of(holder, annotation))
 
 
 def _of_pod(pod: PodRecord, code: BlockerCode, predicate: str, annotation: str = "") -> Blocker:

@@ -94,15 +94,17 @@ class Keeping:
         for each in members:
             if not (each.history and each.node and each.claim.initialized) or (each.in_removal and not each.deleting):
                 continue
-            reason, before = self._reason_for(each), each.history.kept
+            reason, before = self._reason_for(each, survey), each.history.kept
             event = ev.ClaimKept(each.name, reason, self._causes(each, reason, survey, charges))
             smooth_drain = reason == "Draining" and not (event.causes or (before and before.reason == reason))
             if not smooth_drain and (before is None or _gist(event) != _gist(before)):
                 yield event
 
-    def _reason_for(self, member: Machine) -> ev.KeptFrom:
+    def _reason_for(self, member: Machine, survey: Survey) -> ev.KeptFrom:
         if member.deleting:
             return "Draining"
+        if member.rebooting or survey.health.ailment(member, survey.now):
+            return "Unhealthy"
         if member.outdated:
             return "Drifted" if member.claim.status.is_true(conditions.DRIFTED) else "Expired"
         return "Empty" if self._activity.is_empty(member.claim) else "Underutilized"

@@ -7,12 +7,15 @@ from typing import Any
 from services.disruption.advisor import Advisor
 from services.disruption.backfires import Backfires
 from services.disruption.claim_status import ClaimStatus
+from services.disruption.deletion_costs import DeletionCosts
 from services.disruption.emptiness import Emptiness
 from services.disruption.headroom import Headroom
+from services.disruption.health import Health
 from services.disruption.marks import LeavingMarks, StrayMarks
 from services.disruption.moves import Moves
 from services.disruption.pod_activity import PodActivity
 from services.disruption.removals import Removals
+from services.disruption.repairs import Repairs
 from services.disruption.reports import Reports
 from services.disruption.rolls import Rolls
 from services.disruption.settings import DisruptionSettings
@@ -29,12 +32,14 @@ from shared.runtime.takeover import take_over_all
 def jobs(context: Context, settings: DisruptionSettings) -> list[Coroutine[Any, Any, None]]:
     activity, market = PodActivity(context.view, context.now), MarketReader(context.cloud)
     rolls, marks = Rolls(context.state, settings.drift_patience), LeavingMarks(context)
-    take_survey = partial(Survey, context, activity, Turns(), settings.surge)
+    gates = settings.feature_gates
+    health = Health(None if gates.node_repair else (), settings.legacy_node_repair)
+    take_survey = partial(Survey, context, activity, Turns(), settings.surge, health)
     moves = Moves(context, settings, take_survey, activity, rolls, market, marks)
     warn_of_typos(context.view, context.effects)
     return [
         ClaimStatus(context, activity, market).run(),
-        Removals(context, settings, activity, rolls, market).run(),
+        Removals(context, settings, activity, rolls, market, health).run(),
         Backfires(context, settings).run(),
         Reports(context).run(),
         Headroom(context).run(),
@@ -42,6 +47,8 @@ def jobs(context: Context, settings: DisruptionSettings) -> list[Coroutine[Any, 
         marks.run(),
         Emptiness(context, take_survey, moves.buffers).run(),
         moves.run(),
+        *([Repairs(context, health, take_survey).run()] if gates.node_repair else []),
+        *([DeletionCosts(context, take_survey, market).run()] if gates.pod_deletion_cost_management else []),
     ]
 
 

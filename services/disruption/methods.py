@@ -38,6 +38,7 @@ class Method:
     usd_per_eviction: dict[str, float] = field(default_factory=dict)
     least_saving: dict[str, float] = field(default_factory=dict)
     causes: dict[str, str] = field(default_factory=dict)  # by node
+    drain_seconds: dict[str, int] = field(default_factory=dict)  # likewise
 
 
 class Findings:
@@ -60,16 +61,29 @@ class Findings:
         self._prices = prices_of((each for members in survey.members.values() for each in members), catalog)
         self.drift, self.expiry = Method("Drifted", replace_outdated), Method("Expired", replace_outdated)
         self.consolidation = Method("Underutilized", consolidate)
+        self.repair = Method("Unhealthy", replace_outdated)
+        self.unhealthy: set[str] = set()  # nodes with a fault, which must be given no pods
         self.outdated: set[str] = set()  # nodes that should be replaced
         self.doomed: set[str] = set()  # those of them that soon will be
         self.idle: set[str] = set()  # nodes that will be removed as empty
         self.stoppages: dict[str, tuple[str, str] | None] = {}  # by pool, where there is a roll
         for pool in survey.pools:
+            self._find_faults(pool)
             if not (pool.static or pool.deleting):
                 staying = survey.staying(pool)
                 self._find_drift(pool, staying)
                 self._find_expiry(pool, staying)
                 self._find_waste(pool, staying)
+
+    def _find_faults(self, pool: NodePool) -> None:
+        survey, members = self._survey, self._survey.members[pool.name]
+        self.unhealthy |= {each.node.name for each in members if each.node and any(survey.health.faults(each.node))}
+        due = [(each, ailment) for each, ailment in survey.ailing(pool.name) if not ailment.reboot]
+        if due and not (survey.health.legacy or pool.deleting or survey.health.breaker(pool, members)):
+            for each, ailment in due:
+                node = each.claim.status.node_name
+                self.repair.causes[node], self.repair.drain_seconds[node] = ailment.message, ailment.drain_seconds
+            self._offer(self.repair, pool, [each for each, _ in due], len(due))
 
     def _find_drift(self, pool: NodePool, staying: list[Machine]) -> None:
         found = [(each, cause) for each in staying if (cause := self._drift_check.of(each, pool))]

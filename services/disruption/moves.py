@@ -106,7 +106,7 @@ class Moves:
         self._leaving &= {each.node for each in found.consolidation.prospects}
 
         acted = False
-        for method in (found.drift, found.expiry, found.consolidation):
+        for method in (found.repair, found.drift, found.expiry, found.consolidation):
             if any(method.budgets.values()):
                 acted = await self._try(method, found, survey, market)
                 survey.end_turn(method.reason, method.budgets)
@@ -135,7 +135,7 @@ class Moves:
             as_moved,
             dra=not settings.ignore_dra_requests,
         )
-        closed = found.doomed | found.idle
+        closed = found.doomed | found.idle | found.unhealthy
         if method is found.consolidation:
             review, pods = await self.buffers.added_to(review, pods, snapshot, market)
             look_at = self._unseen(method)[:_LOOKS_PER_PASS]
@@ -148,6 +148,9 @@ class Moves:
         else:
             closed |= found.outdated | self._leaving
         review = replace(review, closed=tuple(sorted(closed)), spot_to_spot=settings.spot_to_spot)
+
+        if method is found.repair:
+            review = replace(review, terminate_first=settings.feature_gates.terminate_first_repair)
 
         started = time.perf_counter()
         verdict = await asyncio.to_thread(method.search, review, market.catalog)
@@ -194,6 +197,7 @@ class Moves:
         def events_for(move: Move) -> Iterator[ev.Event]:
             decision, claim_names = str(uuid.uuid4()), new_claims.name_claims(move.replacements, taken)
             targets = tuple(survey.target(snapshot.machines[node], prices[node] or None) for node in move.targets)
+            targets = tuple(replace(each, drain_seconds=method.drain_seconds.get(each.node)) for each in targets)
             moved = (pod for node in move.targets for pod in self._context.view.pods_on(node) if pod.reschedulable)
             watched = {workload_of(pod) for pod in moved if pod.controlled and pod.owner_kind != "Job"} - unsound
             yield ev.RemovalDecided(

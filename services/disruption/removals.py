@@ -4,10 +4,12 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
+from functools import partial
 
 import structlog
 
 from services.disruption.blockers import Blocker, Blockers
+from services.disruption.health import Health
 from services.disruption.marks import mark, unmark
 from services.disruption.pod_activity import PodActivity
 from services.disruption.rolls import Rolls, ailing_pod
@@ -24,6 +26,7 @@ from shared.model.policy import ClusterPolicy
 from shared.runtime.context import Context
 from shared.runtime.cordon import settled_at
 from shared.runtime.kube_events import Notice
+from shared.runtime.patches import deadline_patch
 from shared.runtime.work_queue import WorkQueue
 
 _WATCH_SECONDS = 30  # a change of one of its claims wakes a removal sooner
@@ -37,10 +40,16 @@ logger = structlog.get_logger()
 
 class Removals:
     def __init__(
-        self, context: Context, settings: DisruptionSettings, activity: PodActivity, rolls: Rolls, market: MarketReader
+        self,
+        context: Context,
+        settings: DisruptionSettings,
+        activity: PodActivity,
+        rolls: Rolls,
+        market: MarketReader,
+        health: Health,
     ) -> None:
         self._context, self._settings, self._activity = context, settings, activity
-        self._rolls, self._market = rolls, market
+        self._rolls, self._market, self._health = rolls, market, health
         self._queue = WorkQueue("removals", self._advance, workers=64)
         self._starting = asyncio.Lock()
         self._since: dict[str, datetime] = {}  # by decision: since when a PDB has blocked it, or its pods are well
@@ -79,6 +88,7 @@ class Removals:
         if removal is None:
             return None
         present = await self._live_targets(removal)
+        await self._bound_drains(removal, present)
         standing = [each for each in present if not each.claim.deleting]
         if not standing:
             return _WATCH_SECONDS if present else await self._wind_up(removal)
@@ -88,6 +98,10 @@ class Removals:
             return await self._call_off(removal, halt)
         if removal.decided.reason == "Drifted" and (cured := self._no_longer_drifted(standing)):
             return await self._call_off(removal, f"NodeClaim {cured.name} is no longer drifted")
+        if removal.decided.reason == "Unhealthy" and self._health.policies is None:
+            return _POLL_SECONDS
+        if removal.decided.reason == "Unhealthy" and (why := self._why_not_repair(standing)):
+            return await self._call_off(removal, why)
         if not context.fold.log.reachable:  # nothing can be launched either, so let pods use the nodes meanwhile
             for each in standing:
                 await unmark(context, each.claim, each.node)
@@ -117,6 +131,22 @@ class Removals:
                 same = node if node and node.provider_id == claim.provider_id else None
                 found.append(Machine(claim, context.state.claims.get(claim.name), same, in_removal=True))
         return found
+
+    async def _bound_drains(self, removal: Removal, present: Sequence[Machine]) -> None:
+        """Only once it is deleted: a deadline left on a node that was spared would cut a later drain short."""
+        context, bounds = self._context, {each.claim: each.drain_seconds for each in removal.decided.targets}
+        for each in present if removal.started_at else ():
+            if (since := each.claim.metadata.deletion_timestamp) and (seconds := bounds[each.name]) is not None:
+                latest = since + timedelta(seconds=seconds)
+                await context.effects.edit(each.claim, partial(deadline_patch, latest=latest, now=since))
+
+    def _why_not_repair(self, targets: Sequence[Machine]) -> str:
+        context, health = self._context, self._health
+        if cured := next((each for each in targets if not any(health.faults(each.node))), None):
+            return f"NodeClaim {cured.name} no longer needs repair"
+        pool = context.view.get(NodePool, name := targets[0].claim.pool_name)
+        breaker = health.breaker(pool, by_pool(fleet(context.view, context.state))[name]) if pool else None
+        return breaker.message if breaker else ""
 
     def _halt(self, removal: Removal, standing: Sequence[Machine]) -> str:
         """The brake or the end of a window stops a removal until it has deleted a claim."""
@@ -171,12 +201,14 @@ class Removals:
         logger.info(
             "removing nodes", decision=decided.decision, reason=decided.reason, claims=[each.name for each in targets]
         )
-        return _WATCH_SECONDS
+        return 0 if decided.reason == "Unhealthy" else _WATCH_SECONDS  # a repair's drains get their bound next
 
     async def _blocker(self, removal: Removal, targets: Sequence[Machine]) -> Blocker | None:
         context, reason = self._context, removal.decided.reason
         pods = {each.name: await context.kube.pods_on(each.claim.status.node_name) for each in targets}
-        blockers = Blockers(context.view, context.state, self._activity, context.now(), self._settings.surge)
+        blockers = Blockers(
+            context.view, context.state, self._activity, context.now(), self._settings.surge, self._health
+        )
         found = (blockers.of(each, reason, pods[each.name]) for each in targets)
         return min(filter(None, found), key=lambda each: each.brief, default=None)
 

@@ -21,7 +21,6 @@ from shared.planning.inputs import group_pods
 from shared.planning.moves.review import Candidate, Review
 from shared.planning.volumes import volume_needs
 
-_DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 _LEAST_POD_COST, _MOST_POD_COST = 0.1, 10
 
 
@@ -89,9 +88,15 @@ def eviction_cost(pods: Iterable[PodRecord]) -> float:
     return 1 + sum(_pod_cost(pod) for pod in pods if pod.reschedulable)
 
 
+def is_our_cost(annotations: Mapping[str, str]) -> bool:
+    """Whether the pod has no deletion cost but the one that we gave it."""
+    return annotations.get(names.POD_DELETION_COST) == annotations.get(names.OUR_DELETION_COST)
+
+
 def _pod_cost(pod: PodRecord) -> float:
     if not (pod.annotations or pod.shape.priority):
         return 1
-    text = (pod.annotations or {}).get(_DELETION_COST, "")
+    notes = pod.annotations or {}
+    text = notes.get(names.DISRUPTION_COST) or ("" if is_our_cost(notes) else notes.get(names.POD_DELETION_COST, ""))
     deletion_cost = int(text) if len(text) <= 11 and text.removeprefix("-").isdecimal() else 0
     return min(max(1 + deletion_cost / 2**27 + pod.shape.priority / 2**25, _LEAST_POD_COST), _MOST_POD_COST)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from datetime import datetime, timedelta
 
 from services.disruption.blockers import Blocker, Blockers
+from services.disruption.health import Ailment, Health
 from services.disruption.pod_activity import PodActivity
 from services.disruption.restraints import halt_of, settings_against, stopped_roll
 from services.disruption.rolls import DRAIN_PATIENCE
@@ -21,18 +22,31 @@ _NEXT_LOOK = timedelta(minutes=1)  # budget schedules and timed protections chan
 
 
 class Survey:
-    def __init__(self, context: Context, activity: PodActivity, turns: Turns, surge: bool) -> None:
-        self._context, self._turns = context, turns
+    def __init__(
+        self, context: Context, activity: PodActivity, turns: Turns, surge: bool, health: Health | None = None
+    ) -> None:
+        self._context, self._turns, self.health = context, turns, health or Health()
         self.now, self.position = context.now(), context.state.position
         self.next_look = self.now + _NEXT_LOOK
         self.members = by_pool(fleet(context.view, context.state))
         self.pools = [
             each for each in sorted(context.view.all(NodePool), key=lambda pool: pool.name) if self.members[each.name]
         ]
-        self.blockers = Blockers(context.view, context.state, activity, self.now, surge)
+        self.blockers = Blockers(context.view, context.state, activity, self.now, surge, health)
 
     def staying(self, pool: NodePool) -> list[Machine]:
         return [each for each in self.members[pool.name] if each.node and each.claim.initialized and not each.going]
+
+    def ailing(self, pool_name: str) -> list[tuple[Machine, Ailment]]:
+        """The nodes whose repair is due, the longest overdue first."""
+        if self.health.policies is None:
+            self.look_again_at(self.now + timedelta(seconds=2))
+        found = []
+        for each in self.members[pool_name] if self.health.policies else ():
+            if each.claim.initialized and not each.going and (ailment := self.health.ailment(each, self.now)):
+                self.look_again_at(ailment.due_at)
+                found += [(each, ailment)] if ailment.due_at <= self.now else []
+        return sorted(found, key=lambda each: each[1].due_at)
 
     def blocker(self, member: Machine, reason: ev.RemovalReason) -> Blocker | None:
         """Also tells the user of a protection at work, and notes when to look again."""
@@ -66,6 +80,10 @@ class Survey:
                 limit = Cause("budget_in_use", message, Subject.of(pool))
             else:
                 limit = Cause("budget", f"NodePool {pool.name}: {_why_closed(pool, reason)}", Subject.of(pool))
+        if reason == "Unhealthy":
+            bound = not self.health.legacy or (limit and limit.code == "paused")
+            found = (self.health.breaker(pool, members), limit if bound else None)
+            return tuple(filter(None, found)) if self.health.policies else ()
         roll = stopped_roll(pool) if reason == "Drifted" else None
         return tuple(filter(None, (*settings_against(pool, reason), roll, limit)))
 

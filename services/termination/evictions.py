@@ -86,7 +86,8 @@ class Evictor:
             claim = self._context.view.claim_of(node)
             history = self._context.state.claims.get(claim.name) if claim else None
             why = f" ({history.deletion.reason}: {history.deletion.message})" if history and history.deletion else ""
-            effects.notify(pod, Notice("Evicted", f"evicted, as node {node.name} is being removed{why}"))
+            fate = "removed" if node.deleting else "rebooted"
+            effects.notify(pod, Notice("Evicted", f"evicted, as node {node.name} is being {fate}{why}"))
         elif eviction.outcome == "refused":
             count = self._refusals[pod.uid].count + 1 if pod.uid in self._refusals else 1
             retry_at = self._context.now() + timedelta(seconds=_BACKOFF.seconds(count))

@@ -6,6 +6,7 @@ from typing import Any
 from services.termination.claims import ClaimTerminator
 from services.termination.handover import Handover
 from services.termination.nodes import NodeTerminator
+from services.termination.reboots import Reboots
 from services.termination.settings import TerminationSettings
 from services.termination.surges import Surges
 from services.termination.turns import Turns
@@ -36,6 +37,7 @@ def jobs(context: Context, settings: TerminationSettings) -> list[Coroutine[Any,
         NodeTerminator(context, handover, settings.drain_room_wait).run(),
         ClaimTerminator(context).run(),
         Turns(context).run(),
+        Reboots(context, handover).run(),  # one that was decided is finished, even if repair is off by now
         *([surges.run()] if surges else []),
     ]
 

@@ -6,7 +6,6 @@ from datetime import datetime
 from functools import partial
 
 import msgspec
-from msgspec.structs import replace
 
 from shared.model import conditions, names
 from shared.model.budgets import allowed_disruptions
@@ -25,7 +24,7 @@ _DEBOUNCE_SECONDS = 0.2
 def start_patch(claim: NodeClaim, since: datetime) -> Json:
     """Marks the start of its drain, from which its `terminationGracePeriod` counts."""
     wanted = {names.DRAIN_STARTED: timestamp(since)}
-    if deadline := replace(claim, metadata=replace(claim.metadata, deletion_timestamp=since)).drain_deadline:
+    if deadline := claim.deadline_from(since):
         wanted[names.TERMINATION_TIMESTAMP] = timestamp(deadline)
     return metadata_patch(claim, annotations={key: wanted[key] for key in wanted if key not in claim.annotations})
 

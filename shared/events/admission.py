@@ -114,20 +114,26 @@ def _check_removals(
     taken: set[str] = set()
     spent: Counter[str] = Counter()
     budgets: dict[tuple[str, str], int] = {}
-    for event in proposal.events:
-        if not isinstance(event, ev.RemovalDecided):
+    for claim, reason in _disruptions(proposal):
+        found = machines.get(claim)
+        pool = view.get(NodePool, found.claim.pool_name) if found else None
+        if found is None or pool is None or found.going or found.rebooting or claim in taken:
+            yield Rejection("node_going", f"NodeClaim {claim} is being removed or rebooted already")
             continue
-        for target in event.targets:
-            found, pool = machines.get(target.claim), view.get(NodePool, target.nodepool)
-            if found is None or pool is None or found.going or target.claim in taken:
-                yield Rejection("node_going", f"NodeClaim {target.claim} is being removed already")
-                continue
-            if found.held(now):
-                yield Rejection("node_held", f"pending pods are counting on NodeClaim {target.claim}")
-            if (pool.name, event.reason) not in budgets:
-                budgets[pool.name, event.reason] = budget_left(view, pool, members[pool.name], event.reason, now)
-            taken.add(target.claim)
-            spent[pool.name] += 1
-            if spent[pool.name] > budgets[pool.name, event.reason]:
-                halt = why_halted(view, pool, event.reason, now)
-                yield Rejection("budget", halt or f"NodePool {pool.name} has no {event.reason} budget left")
+        if found.held(now):
+            yield Rejection("node_held", f"pending pods are counting on NodeClaim {claim}")
+        if (pool.name, reason) not in budgets:
+            budgets[pool.name, reason] = budget_left(view, pool, members[pool.name], reason, now)
+        taken.add(claim)
+        spent[pool.name] += 1
+        if spent[pool.name] > budgets[pool.name, reason]:
+            halt = why_halted(view, pool, reason, now)
+            yield Rejection("budget", halt or f"NodePool {pool.name} has no {reason} budget left")
+
+
+def _disruptions(proposal: Proposal) -> Iterator[tuple[str, ev.RemovalReason]]:
+    for event in proposal.events:
+        if isinstance(event, ev.RemovalDecided):
+            yield from ((target.claim, event.reason) for target in event.targets)
+        elif isinstance(event, ev.RebootPlanned):
+            yield event.claim, "Unhealthy"

@@ -45,6 +45,10 @@ class Machine:
         return self.deleting or self.in_removal
 
     @property
+    def rebooting(self) -> bool:
+        return bool(self.history and self.history.reboot)
+
+    @property
     def doubtful(self) -> bool:
         return bool(self.history and self.history.doubtful) and not (self.launched or self.going)
 
@@ -109,18 +113,24 @@ def usage(machines: Iterable[Machine]) -> Resources:
 def budget_left(
     view: ClusterView, pool: NodePool, machines: Iterable[Machine], reason: RemovalReason, now: datetime
 ) -> int:
-    """How many more of the pool's nodes may go. Any that is down or going uses the budget, whatever the cause."""
+    """How many more of the pool's nodes may go. Any that is down or going uses the budget, whatever the cause.
+
+    For repair, one that is only down does not: it would use up the budget that its own repair needs.
+    """
     if why_halted(view, pool, reason, now):
         return 0
-    counted, in_use = budget_use(machines)
+    counted, in_use = budget_use(machines, reason)
     return max(0, allowed_disruptions(pool.spec.disruption.budgets, reason, counted, now) - in_use)
 
 
-def budget_use(machines: Iterable[Machine]) -> tuple[int, int]:
+def budget_use(machines: Iterable[Machine], reason: RemovalReason) -> tuple[int, int]:
     """How many nodes a budget is a share of, and how many of them use it."""
     counted = [
         each
         for each in machines
         if each.claim.initialized and not each.claim.status.is_true(conditions.INSTANCE_TERMINATING)
     ]
-    return len(counted), sum(each.going or not (each.node and each.node.ready) for each in counted)
+    return len(counted), sum(
+        each.going or each.rebooting or (reason != "Unhealthy" and not (each.node and each.node.ready))
+        for each in counted
+    )

@@ -10,6 +10,19 @@ from shared.model.pods import PodRecord
 from shared.model.quantities import Resources
 
 
+@dataclass(frozen=True, slots=True)
+class Reboot:
+    decided: ev.RebootPlanned
+    at: datetime  # of its latest step
+    issued: ev.RebootIssued | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class PastReboot:
+    at: datetime
+    succeeded: bool
+
+
 @dataclass(slots=True)
 class ClaimHistory:
     name: str
@@ -32,6 +45,8 @@ class ClaimHistory:
     kept: ev.ClaimKept | None = None  # the latest
     kept_at: datetime | None = None
     times_kept: int = 0
+    reboot: Reboot | None = None  # while one is under way
+    reboots: tuple[PastReboot, ...] = ()
 
 
 @dataclass(slots=True)
@@ -156,6 +171,13 @@ class State:
                 history.awaited, history.room_for = awaited, frozenset(pods)
             case ev.RemovalFailed() if history:
                 history.failure, history.failed_at = event, recorded.at
+            case ev.RebootPlanned() if history:
+                history.reboot = Reboot(event, recorded.at)
+            case ev.RebootIssued() if history and history.reboot:
+                history.reboot = Reboot(history.reboot.decided, recorded.at, event)
+            case ev.RebootEnded(outcome=outcome) if history and history.reboot:
+                history.reboot = None
+                history.reboots += (PastReboot(recorded.at, outcome == "succeeded"),)
             case ev.ClaimClosed() if history:
                 del self.claims[name]
 

@@ -25,9 +25,14 @@ class NodeSpec(KubeValue, frozen=True):
     unschedulable: bool = False
 
 
+class NodeInfo(KubeValue, frozen=True):
+    boot_id: str = field(default="", name="bootID")
+
+
 class NodeStatus(Status, frozen=True):
     capacity: Quantities = {}
     allocatable: Quantities = {}
+    node_info: NodeInfo = NodeInfo()
 
 
 class Node(KubeObject, frozen=True):

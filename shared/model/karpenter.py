@@ -14,7 +14,7 @@ from shared.model.quantities import Quantities
 from shared.model.selectors import Requirement
 from shared.model.taints import Taint
 
-DisruptionReason = Literal["Underutilized", "Empty", "Drifted"]
+DisruptionReason = Literal["Underutilized", "Empty", "Drifted", "Unhealthy"]
 
 
 class KWOKNodeClassSpec(KubeValue, frozen=True):
@@ -159,12 +159,15 @@ class NodeClaim(KubeObject, frozen=True):
 
     @property
     def drain_deadline(self) -> datetime | None:
+        return self.deadline_from(self.metadata.deletion_timestamp)
+
+    def deadline_from(self, start: datetime | None) -> datetime | None:
         """The annotation, which an interruption may have set earlier, or else the end of the grace period."""
         if annotated := parse_timestamp(self.annotations.get(names.TERMINATION_TIMESTAMP)):
             return annotated
-        if self.metadata.deletion_timestamp and self.spec.termination_grace_period:
+        if start and self.spec.termination_grace_period:
             with contextlib.suppress(ValueError):  # centuries: as good as no deadline
-                return self.metadata.deletion_timestamp + parse_duration(self.spec.termination_grace_period)
+                return start + parse_duration(self.spec.termination_grace_period)
         return None
 
     @property

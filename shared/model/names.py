@@ -29,6 +29,10 @@ LABEL_ALIASES = {
 }
 
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
+DO_NOT_REPAIR = "karpenter.sh/do-not-repair"
+DISRUPTION_COST = "karpenter.sh/disruption-cost"
+POD_DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
+OUR_DELETION_COST = "joiner.sh/pod-deletion-cost"  # on a pod: a copy of the value, if it was we who wrote it
 NODEPOOL_HASH = "karpenter.sh/nodepool-hash"
 NODEPOOL_HASH_VERSION = "karpenter.sh/nodepool-hash-version"
 TERMINATION_TIMESTAMP = "karpenter.sh/nodeclaim-termination-timestamp"

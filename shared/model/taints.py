@@ -43,6 +43,7 @@ UNREGISTERED = Taint(names.UNREGISTERED_TAINT_KEY, "NoExecute")
 CORDONED = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 DISRUPTED = Taint(names.DISRUPTED_TAINT_KEY, "NoSchedule")
 LEAVING = Taint("joiner.sh/leaving", "PreferNoSchedule")  # next in line for removal
+REBOOTING = Taint("karpenter.sh/rebooting", "NoSchedule")
 
 _EPHEMERAL = (
     Taint("node.kubernetes.io/not-ready", "NoSchedule"),

@@ -34,6 +34,7 @@ RefusalCode = Literal[
 # Someone asked for the node or its pods to be left alone.
 ProtectionCode = Literal[
     "do_not_disrupt",
+    "do_not_repair",
     "pdb",
     "several_pdbs",
     "not_safe_to_evict",
@@ -53,6 +54,7 @@ RestraintCode = Literal[
     "never_consolidated",
     "only_when_empty",
     "roll_stopped",
+    "too_many_unhealthy",
 ]
 # The search for moves tried the node, and found none.
 SearchCode = Literal[
@@ -77,6 +79,8 @@ BlockerCode = Literal[
     "min_node_age",
     "consolidate_after",
     "last_try_failed",
+    "fault_tolerated",
+    "rebooting",
 ]
 
 

@@ -13,6 +13,7 @@ from shared.model.karpenter import NodeClaim
 from shared.model.meta import Labels, Value
 from shared.model.providers import CloudProvider
 from shared.model.quantities import Resources
+from shared.model.repair import RepairPolicy
 from shared.runtime.bus import BUS_ERRORS, Bus
 
 T = TypeVar("T")
@@ -55,6 +56,11 @@ class InstanceRef(Value, frozen=True):
 
     provider_id: str = ""
     claim_uid: str = ""
+
+
+class RebootOrder(Value, frozen=True):
+    provider_id: str
+    operation: str  # the same for every try
 
 
 class HookResult(Value, frozen=True):
@@ -110,11 +116,16 @@ class CloudClient:
     async def instances(self) -> list[InstanceSummary]:
         return await self.call("list", None, list[InstanceSummary])
 
+    async def repair_policies(self) -> tuple[RepairPolicy, ...]:
+        return await self.call("repair_policies", None, tuple[RepairPolicy, ...])
+
     async def exists(self, provider_id: str) -> bool:
         """False only when the instance is certainly gone."""
         return await self.call("exists", provider_id, bool)
 
-    async def call(self, operation: str, argument: NodeClaim | InstanceRef | str | None, result_type: type[T]) -> T:
+    async def call(
+        self, operation: str, argument: NodeClaim | InstanceRef | RebootOrder | str | None, result_type: type[T]
+    ) -> T:
         encoded = msgspec.Raw(msgspec.json.encode(argument))
         request = Request(self._writer.service, self._writer.epoch, encoded, self._provider)
         try:

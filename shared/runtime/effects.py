@@ -12,7 +12,7 @@ from shared.model.meta import Json, KubeObject
 from shared.model.pod_spec import Pod
 from shared.model.pods import PodRecord
 from shared.model.view import Fact
-from shared.runtime.cloud import OBSERVING, CloudClient, CloudError, HookResult, Instance, InstanceRef
+from shared.runtime.cloud import OBSERVING, CloudClient, CloudError, HookResult, Instance, InstanceRef, RebootOrder
 from shared.runtime.kube import MERGE_PATCH, K, Kube, KubeError, path_of
 from shared.runtime.kube_events import EventRecorder, Notice
 from shared.runtime.leadership import Lease
@@ -56,6 +56,9 @@ class Effects(Protocol):
 
     async def terminate(self, instance: InstanceRef) -> bool:
         """Starts the termination. Returns True once the instance is gone."""
+
+    async def reboot(self, order: RebootOrder) -> None:
+        """Reboots once, however often it is called for one operation."""
 
 
 async def edit_object(
@@ -149,6 +152,9 @@ class LiveEffects:
     async def terminate(self, instance: InstanceRef) -> bool:
         return await self._cloud.call("terminate", instance, bool)
 
+    async def reboot(self, order: RebootOrder) -> None:
+        await self._cloud.call("reboot", order, type(None))
+
 
 class ObservingEffects:
     """Holds no client, so it can change nothing. What cannot be passed over in silence is refused."""
@@ -182,4 +188,7 @@ class ObservingEffects:
         raise CloudError("failed", OBSERVING)
 
     async def terminate(self, instance: InstanceRef) -> bool:
+        raise CloudError("failed", OBSERVING)
+
+    async def reboot(self, order: RebootOrder) -> None:
         raise CloudError("failed", OBSERVING)

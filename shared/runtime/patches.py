@@ -1,10 +1,12 @@
 """Builders of merge patches. Each gives nothing when the object is as wanted already."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
 
 from shared.model import names
 from shared.model.cluster import Node
-from shared.model.meta import Json, KubeObject, OwnerReference
+from shared.model.karpenter import NodeClaim
+from shared.model.meta import Json, KubeObject, OwnerReference, timestamp
 from shared.model.taints import Taint
 
 
@@ -29,6 +31,12 @@ def metadata_patch(
     if owner and all(each.uid != owner.uid for each in meta.owner_references):
         changes["ownerReferences"] = [*meta.owner_references, owner]
     return {"metadata": changes} if changes else {}
+
+
+def deadline_patch(claim: NodeClaim, latest: datetime, now: datetime) -> Json:
+    """Brings the drain's deadline forward. It never stretches the `terminationGracePeriod`."""
+    deadline = min(claim.deadline_from(claim.metadata.deletion_timestamp or now) or latest, latest)
+    return metadata_patch(claim, annotations={names.TERMINATION_TIMESTAMP: timestamp(deadline)})
 
 
 def has_finalizer(target: KubeObject) -> bool:

@@ -56,8 +56,8 @@ async def test_a_hook_that_hangs_or_breaks_is_named_and_the_others_still_count(c
 async def test_errors_reach_the_caller_whole_and_the_server_goes_on(cloud):
     with pytest.raises(CloudError, match="out of order"):
         await cloud.instances()
-    with pytest.raises(CloudError, match="no operation 'reboot'"):
-        await cloud.call("reboot", None, bool)
+    with pytest.raises(CloudError, match="no operation 'hibernate'"):
+        await cloud.call("hibernate", None, bool)
     with pytest.raises(CloudError, match="slow down") as raised:
         await cloud.exists("kwok://any")
     assert (raised.value.kind, raised.value.reason) == ("failed", "Throttled")

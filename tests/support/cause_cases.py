@@ -141,6 +141,16 @@ def _buffered(fleet):
     fleet.add(CapacityBuffer, manifests.capacity_buffer("spare", replicas=1))
 
 
+def _vetoed_repair(fleet):
+    fleet.fall_ill("node")
+    fleet.annotate(Node, "node", {names.DO_NOT_REPAIR: "true"})
+
+
+def _outage(fleet):
+    for name in ("node", fleet.add_node("small")):
+        fleet.fall_ill(name)
+
+
 def _unpriced(fleet):
     claim = fleet.member("node").claim
     fleet.put(replace(claim, metadata=replace(claim.metadata, labels=claim.labels | {names.INSTANCE_TYPE: "retired"})))
@@ -180,6 +190,10 @@ BLOCKERS = [
     ("never_consolidated", POOL, {"pool": {"consolidate_after": "Never"}}),
     ("only_when_empty", POOL, {"pool": {"policy": "WhenEmpty"}}),
     ("roll_stopped", POOL, {"then": _stopped_roll}),
+    ("do_not_repair", f"{NODE} {names.DO_NOT_REPAIR}", {"then": _vetoed_repair}),
+    ("too_many_unhealthy", POOL, {"then": _outage}),
+    ("fault_tolerated", CLAIM, {"then": lambda it: it.fall_ill("node", ago=timedelta())}),
+    ("rebooting", CLAIM, {"then": _recorded(ev.RebootPlanned("node", "operation", "a fault", 600))}),
     ("no_pool", POOL, {"then": no_pool}),
     ("no_price", CLAIM, {"then": _unpriced}),
     ("receiving_pods", CLAIM, {"then": _recorded(_INCOMING)}),

@@ -10,6 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from services.disruption.blockers import Blockers
+from services.disruption.health import Health
 from services.disruption.moves import Moves
 from services.disruption.pod_activity import PodActivity
 from services.disruption.rolls import Rolls
@@ -25,9 +26,11 @@ from shared.model import names
 from shared.model.catalog import Catalog
 from shared.model.cluster import Node
 from shared.model.karpenter import NodeClaim, NodePool
+from shared.model.meta import Condition
 from shared.model.pods import PodRecord
 from shared.model.pool_hash import hash_annotations
 from shared.model.quantities import format_resources
+from shared.model.repair import standard_policies
 from shared.model.view import ClusterView
 from shared.planning.planner import plan
 from tests.support import manifests
@@ -51,6 +54,7 @@ class Fleet:
         self.notices, self.stored, self.pool_conditions, self.leaving = [], {}, {}, set()
         self.state, self._types = self.log.state, {each.name: each for each in types}
         self.view.fresh_until = NOW + timedelta(days=3650)
+        self.health = Health()
         self.put(node_class())
         self.set_pool()
 
@@ -65,7 +69,7 @@ class Fleet:
         self.activity, self.rolls = PodActivity(self.view, self.now), Rolls(self.state, self.settings.drift_patience)
         latest = Market("", self.catalog, Input.of(self.catalog), ())
         market = SimpleNamespace(latest=latest, read=partial(asyncio.sleep, 0, latest))
-        survey = partial(Survey, self, self.activity, Turns(), self.settings.surge)
+        survey = partial(Survey, self, self.activity, Turns(), self.settings.surge, self.health)
         marks = SimpleNamespace(show=partial(setattr, self, "leaving"))
         self.moves = Moves(self, self.settings, survey, self.activity, self.rolls, market, marks)
 
@@ -131,6 +135,13 @@ class Fleet:
     def annotate(self, kind, name, annotations):
         found = self.view.get(kind, name)
         self.put(replace(found, metadata=replace(found.metadata, annotations={**found.annotations, **annotations})))
+
+    def fall_ill(self, name, kind="Ready", status="False", ago=timedelta(hours=1)):
+        """Also turns repair on."""
+        self.health.policies = standard_policies(600, "reboot")
+        node, fault = self.view.get(Node, name), Condition(kind, status, last_transition_time=self.now() - ago)
+        others = (each for each in node.status.conditions if each.type != kind)
+        self.put(replace(node, status=replace(node.status, conditions=(*others, fault))))
 
     def member(self, name):
         return machine(self.view, self.state, name)

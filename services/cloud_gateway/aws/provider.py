@@ -18,13 +18,15 @@ from services.cloud_gateway.aws.tagging import Tagger
 from services.cloud_gateway.provider import Interruption, RegistrationHook
 from shared.model.catalog import Catalog, OfferingKey
 from shared.model.karpenter import NodeClaim
-from shared.runtime.cloud import Instance, InstanceRef, InstanceSummary
+from shared.model.repair import standard_policies
+from shared.runtime.cloud import CloudError, Instance, InstanceRef, InstanceSummary, RebootOrder
 from shared.runtime.context import Context
 from shared.runtime.work_queue import periodic
 
 
 class AwsCloud:
     name = "aws"
+    repair_policies = standard_policies(30 * 60, for_accelerators="replace")
 
     def __init__(self, aws: Aws, context: Context) -> None:
         self._aws, self._context = aws, context
@@ -65,6 +67,9 @@ class AwsCloud:
 
     async def terminate(self, instance: InstanceRef) -> bool:
         return await self._launches.terminate(instance)
+
+    async def reboot(self, order: RebootOrder) -> None:
+        raise CloudError("failed", "nodes are not rebooted on AWS: Karpenter's IAM policy lacks ec2:RebootInstances")
 
     async def exists(self, provider_id: str) -> bool:
         return await self._instances.exists(provider_id)

@@ -13,17 +13,20 @@ from shared.model import conditions, names
 from shared.model.catalog import Catalog, InstanceType, Offering, OfferingKey
 from shared.model.karpenter import KWOKNodeClass, NodeClaim
 from shared.model.quantities import fits, parse_resources
+from shared.model.repair import standard_policies
 from shared.model.view import ClusterView
-from shared.runtime.cloud import CloudError, HookResult, Instance, InstanceRef, InstanceSummary
+from shared.runtime.cloud import CloudError, HookResult, Instance, InstanceRef, InstanceSummary, RebootOrder
 from shared.runtime.kube import Kube
 
 _SHORTAGE_MEMORY = timedelta(minutes=3)
 _SHUTDOWN_TIME = timedelta(seconds=0.2)
+_REBOOT_TIME = timedelta(seconds=2)
 _HOOK = "simulated-attestation"
 
 
 class SimulatedCloud:
     name = "kwok"
+    repair_policies = standard_policies(10 * 60, for_accelerators="reboot")
 
     def __init__(
         self, catalog: Catalog, store: MachineStore, kube: Kube, view: ClusterView, now: Callable[[], datetime]
@@ -81,6 +84,13 @@ class SimulatedCloud:
         elif machine.stops_at is None:
             self._store.update(machine, stops_at=self._now() + _SHUTDOWN_TIME)
         return machine is None
+
+    async def reboot(self, order: RebootOrder) -> None:
+        machine = self._store.with_id(order.provider_id)
+        if machine is None or machine.stops_at:
+            raise CloudError("failed", f"instance {order.provider_id} is not running")
+        if order.operation not in machine.boots:
+            self._store.update(machine, boots=(*machine.boots, order.operation), ready_at=self._now() + _REBOOT_TIME)
 
     async def exists(self, provider_id: str) -> bool:
         return self._store.with_id(provider_id) is not None

@@ -15,6 +15,7 @@ from shared.model.conditions import READY
 from shared.model.durations import parse_duration
 from shared.model.meta import Json, timestamp
 from shared.model.quantities import Quantities, Resources, format_resources
+from shared.model.repair import ACCELERATORS_READY
 from shared.model.taints import UNREGISTERED
 from shared.model.view import ClusterView
 from shared.runtime.kube import MERGE_PATCH, Kube, path_of
@@ -57,6 +58,8 @@ class Machines:
         if not machine.joined and machine.joins_at and machine.joins_at <= now:
             await write(self._kube, "POST", path_of(Node), self._node(machine), unless=HTTPStatus.CONFLICT)
             machine = self._store.update(machine, joined=True)
+        elif node and machine.boots and node.status.node_info.boot_id != machine.boots[-1]:
+            await self._boot_again(node, machine.boots[-1])
         elif node and not self._external_kubelet:
             await self._report_in(machine, node)
 
@@ -82,6 +85,13 @@ class Machines:
             await write(self._kube, "DELETE", path_of(Node, node.name), {})
         self._store.remove(machine)
         self._beat_at.pop(machine.node_name, None)
+
+    async def _boot_again(self, node: Node, boot_id: str) -> None:
+        """It resets the accelerators, which clears their fault."""
+        mended = self._ready_condition("True", "Rebooted") | {"type": ACCELERATORS_READY}
+        booting = [] if self._external_kubelet else [self._ready_condition("False", _BOOTING)]
+        patch = {"status": {"nodeInfo": {"bootID": boot_id}, "conditions": [*booting, mended]}}
+        await write(self._kube, "PATCH", f"{path_of(Node, node.name)}/status", patch, STRATEGIC_PATCH)
 
     async def _report_in(self, machine: SimulatedMachine, node: Node) -> None:
         now, ready = self._now(), node.status.condition(READY)

@@ -26,6 +26,7 @@ class SimulatedMachine(Value, frozen=True):
     reclaim_at: datetime | None = None
     stops_at: datetime | None = None  # set once it is terminating
     shortfall: Resources = {}  # what its Node lacks of the instance's size
+    boots: tuple[str, ...] = ()  # the operations that rebooted it; the last is its boot ID
 
     @property
     def node_name(self) -> str:

@@ -11,6 +11,7 @@ from shared.planning.causes import Cause
 from shared.planning.problem import Choice
 
 KeptFrom = Literal[RemovalReason, "Draining"]
+RebootOutcome = Literal["succeeded", "provider_error", "recovery_timeout", "abandoned"]
 
 
 class ClaimEvent(BaseEvent, frozen=True):
@@ -146,6 +147,30 @@ class RemovalFailed(ClaimEvent, frozen=True):
     pool_generation: int
 
 
+class RebootPlanned(ClaimEvent, frozen=True):
+    GATED: ClassVar[bool] = True
+    REPEATS: ClassVar[bool] = True
+
+    operation: str  # the reboot's idempotency key
+    message: str
+    drain_seconds: int
+
+
+class RebootIssued(ClaimEvent, frozen=True):
+    """The drain is over. The cloud is asked next."""
+
+    REPEATS: ClassVar[bool] = True
+
+    boot_id: str  # from before
+
+
+class RebootEnded(ClaimEvent, frozen=True):
+    REPEATS: ClassVar[bool] = True
+
+    outcome: RebootOutcome
+    message: str
+
+
 class ClaimClosed(ClaimEvent, frozen=True):
     CLOSES: ClassVar[bool] = True
 
@@ -183,6 +208,9 @@ ClaimEvents = (
     | RoomPlanned
     | PodEvicted
     | RemovalFailed
+    | RebootPlanned
+    | RebootIssued
+    | RebootEnded
     | ClaimClosed
     | OrphanFound
 )

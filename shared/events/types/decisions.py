@@ -51,6 +51,7 @@ class Target(Value, frozen=True):
     usd_per_hour: float | None  # unknown for an adopted claim
     pool_generation: int = 0
     pods: tuple[str, ...] = ()  # namespace/name of those that have to move
+    drain_seconds: int | None = None  # a repair's bound on the drain
 
 
 class RemovalDecided(DecisionEvent, frozen=True):

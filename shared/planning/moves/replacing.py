@@ -24,4 +24,9 @@ def replace_outdated(review: Review, catalog: Catalog) -> Verdict:
             ground.accept(trial)
             moves += trial.moves()
             budget -= len(trial.targets)
+        if review.terminate_first:
+            cramped = (each.node for each in review.candidates if each.nodepool == pool and each.node in ground.cramped)
+            for node in [each for each in cramped if each in ground.kept][:budget]:
+                del ground.kept[node]
+                moves.append(Move((node,)))
     return Verdict(tuple(moves), kept=ground.kept)

@@ -34,6 +34,7 @@ class Review(Value, frozen=True):
     least_saving: dict[str, float] = {}  # by pool: likewise, for a whole move
     look_at: tuple[str, ...] = ()  # nodes whose turn it is to be tried alone
     spot_to_spot: bool = False
+    terminate_first: bool = False  # a node goes without a replacement if limits leave no room for one
 
 
 class Move(Value, frozen=True):

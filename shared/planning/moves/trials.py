@@ -14,7 +14,7 @@ from shared.planning.inputs import departing_node
 from shared.planning.moves.review import Candidate, Move, Review
 from shared.planning.outcomes import charged, with_guests
 from shared.planning.planner import plan
-from shared.planning.problem import ExistingNode, Plan, PodGroup, Problem
+from shared.planning.problem import ExistingNode, Plan, PodGroup, Problem, Unschedulable
 
 _MOST_RETRIES = 3
 
@@ -61,6 +61,7 @@ class Ground:
     def __init__(self, review: Review, catalog: Catalog) -> None:
         self.review, self.catalog = review, catalog
         self.kept: dict[str, Cause] = {}
+        self.cramped: set[str] = set()  # those of them for which limits leave no room
         self.hosts: set[str] = set()  # nodes that moving pods count on
         self._problem = replace(review.problem, cautious=True)
         self._nodes = {node.name: node for node in review.problem.nodes}
@@ -81,6 +82,10 @@ class Ground:
             if not reasons:
                 return Trial(targets, result)
             stuck = {each.node: pod for each in targets for pod in _pods_of(each) if pod in reasons}
+            at_limits = {
+                pod for group in result.unschedulable if _is_refused(group, "cap", "limits") for pod in group.pods
+            }
+            self.cramped |= {node for node, pod in stuck.items() if pod in at_limits}
             for node, pod in stuck.items():
                 why = f"pod {pod} would find no place: {reasons[pod]}"
                 self.kept[node] = Cause("no_place", why, Subject(Pod.KIND, pod))
@@ -166,7 +171,11 @@ class Ground:
 
 
 def _refused_for(result: Plan, *codes: str) -> bool:
-    return any(refusal.code in codes for group in result.unschedulable for refusal in group.refusals)
+    return any(_is_refused(group, *codes) for group in result.unschedulable)
+
+
+def _is_refused(group: Unschedulable, *codes: str) -> bool:
+    return any(refusal.code in codes for refusal in group.refusals)
 
 
 def _pods_of(candidate: Candidate) -> Iterable[str]:

@@ -33,6 +33,7 @@ from shared.model.quantities import format_resources
 from shared.model.repair import standard_policies
 from shared.model.view import ClusterView
 from shared.planning.planner import plan
+from shared.runtime.feature_gates import FeatureGates
 from tests.support import manifests
 from tests.support.spine import NOW, MemoryLog, node_class
 
@@ -49,6 +50,7 @@ class Fleet:
     """Starts with one pool, `default`. It plays the parts of `Context` that the pass uses."""
 
     def __init__(self, types, **settings):
+        settings["feature_gates"] = FeatureGates.model_validate(settings.get("feature_gates", {}))
         self.catalog, self.settings = Catalog(tuple(types)), DisruptionSettings.model_construct(**settings)
         self.view, self.log, self._serial = ClusterView(), MemoryLog(), count()
         self.notices, self.stored, self.pool_conditions, self.leaving = [], {}, {}, set()

@@ -59,11 +59,10 @@ def budget_gauges(view: ClusterView, members: Members, now: datetime) -> Iterato
     eligible: Counter[str] = Counter()
     for pool in _ours(view):
         own = members.get(pool.name, ())
-        counted, in_use = budget_use(own)
         eligible.update(reason for each in own for reason in _eligible_for(each, pool))
         for reason in _REASONS:
             text, halted = labels(nodepool=pool.name, reason=reason), why_halted(view, pool, reason, now)
-            budgets = pool.spec.disruption.budgets
+            budgets, (counted, in_use) = pool.spec.disruption.budgets, budget_use(own, reason)
             allowed.append((text, 0 if halted else allowed_disruptions(budgets, reason, counted, now)))
             consuming.append((text, in_use))
     yield Gauges("karpenter_nodepools_allowed_disruptions", "Before those under way are taken off", allowed)

@@ -31,7 +31,8 @@ class Backfires:
         match event:
             case ev.RemovalDecided(reason="Underutilized", targets=targets):
                 as_moved = Predictions(view, self._settings).moved
-                moved = (as_moved(pod).shape for each in targets for pod in view.pods_on(each.node))
+                pods = [pod for each in targets for pod in view.pods_on(each.node)]
+                moved = (pod.shape for pod in (*pods, *map(as_moved, pods)))  # a prediction may not come true
                 virtual = (each.shape for each in resolve_all(view) if each.shape)  # any of them may lose its seat
                 shapes = frozenset(shape.fingerprint for shape in (*moved, *virtual))
                 members = filter(None, (machine(view, state, each.claim) for each in targets))

@@ -2,6 +2,9 @@
 
 import asyncio
 
+from prometheus_client import REGISTRY
+
+from services.cloud_gateway.simulated.faults import LAUNCH_ERROR
 from shared.events import types as ev
 from shared.model import names
 from shared.runtime.feature_gates import FeatureGates
@@ -12,6 +15,10 @@ from tests.simulation.scene import POOL, Scene
 from tests.support import manifests
 
 FITS, NEEDS_MORE = "FitsExistingCapacity", "RequiresNewCapacity"
+
+
+def passes():
+    return REGISTRY.get_sample_value("joiner_workqueue_reconciles_total", {"queue": "buffers", "result": "ok"})
 
 
 class Buffered(Scene):
@@ -43,9 +50,10 @@ class Buffered(Scene):
         return all(each["status"]["phase"] == "Running" for each in self._server.all("pods"))
 
     async def stays_still(self):
-        since = clock.seconds()
+        since, before = clock.seconds(), passes()
         await asyncio.sleep(6 * MINUTE)
         assert self._world.last_write_at < since
+        assert passes() - before <= 20  # the recheck, and little else
 
 
 def stage(plot, seed=1):
@@ -113,6 +121,20 @@ def test_a_buffer_gives_a_pools_limit_up_to_real_pods_but_not_to_one_that_could_
         await asyncio.sleep(10 * MINUTE)
         assert scene.all_run() and scene.types() == ["c2", "c4"]
         await scene.stays_still()
+
+    stage(plot)
+
+
+def test_a_claim_that_cannot_launch_is_kept_while_its_buffer_wants_it():
+    async def plot(world, scene):
+        world.server.patch("kwoknodeclasses", "default", {"metadata": {"annotations": {LAUNCH_ERROR: "no quota"}}})
+        scene.pool()
+        scene.buffer("spare", 1)
+        await asyncio.sleep(3 * MINUTE)
+        assert len(scene.recorded(ev.ClaimPlanned)) == 1 and scene.verdict("spare") == NEEDS_MORE
+        world.server.delete("capacitybuffers", "default/spare")
+        await asyncio.sleep(MINUTE)
+        assert not world.server.all("nodeclaims")
 
     stage(plot)
 

@@ -88,7 +88,8 @@ def seat(question: Question, catalog: Catalog) -> Seating:
         ),
     )
     seated: dict[str, tuple[str, ...]] = {}
-    for closed in (vacant, given_up):
+    doubtful = {each.name for each in problem.nodes if each.doubtful}  # a last resort, after all pools
+    for closed in (vacant.keys() | doubtful, given_up | doubtful):
         if problem.groups:
             found = plan(replace(_closing(problem, closed), pools=(), cap=None), catalog).seated
             seated |= {node: seated.get(node, ()) + keys for node, keys in found.items()}

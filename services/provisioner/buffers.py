@@ -26,6 +26,7 @@ from shared.model.karpenter import NodeClaim, NodePool
 from shared.model.meta import Condition, Json
 from shared.model.pods import PodRecord
 from shared.model.policy import ClusterPolicy
+from shared.model.view import Fact
 from shared.planning.planner import plan
 from shared.planning.problem import Plan
 from shared.runtime.context import Context
@@ -36,6 +37,7 @@ _DEBOUNCE_SECONDS, _RECHECK_SECONDS = 1, 30
 _REST_FACTOR = 5  # a pass is followed by a rest this many times as long
 _RETRY = Backoff(1, 60)  # a cloud that turns down every claim must not be asked in a tight loop
 _LONGEST_MESSAGE = 1000
+_TRIGGERS: tuple[type[Fact], ...] = (*BUFFER_KINDS, PodRecord, Node, NodeClaim, NodePool, ClusterPolicy)
 
 logger = structlog.get_logger()
 
@@ -49,7 +51,7 @@ class BufferFiller:
         self._rest_until, self._plans_since_launch = context.now(), 0
 
     async def run(self) -> None:
-        for kind in (*BUFFER_KINDS, PodRecord, Node, NodeClaim, NodePool, ClusterPolicy):
+        for kind in _TRIGGERS:
             self._context.view.on_change(kind, lambda *_: self._queue.add(after=_DEBOUNCE_SECONDS))
         self._context.fold.on_event(self._on_event)
         await self._queue.run()

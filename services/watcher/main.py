@@ -10,6 +10,7 @@ from shared.capacity.predictions import prediction_kinds
 from shared.model.buffers import BUFFER_KINDS, CapacityBuffer, StoredTemplate
 from shared.model.cluster import Node
 from shared.model.dra import DRA_KINDS
+from shared.model.meta import KubeObject
 from shared.model.providers import foreign_class_kinds
 from shared.model.surge import SURGE_KINDS
 from shared.model.vpa import VerticalPodAutoscaler
@@ -19,7 +20,7 @@ from shared.runtime.service import Process, run_service, utc_now
 from shared.runtime.settings import SchedulerConfig, Settings
 
 # Watched only behind a gate. Their CRDs may be missing.
-_ADD_ONS = (CapacityBuffer, StoredTemplate, VerticalPodAutoscaler, *DRA_KINDS)
+_ADD_ONS: tuple[type[KubeObject], ...] = (CapacityBuffer, StoredTemplate, VerticalPodAutoscaler, *DRA_KINDS)
 
 
 class WatcherSettings(Settings):

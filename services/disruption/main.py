@@ -26,10 +26,10 @@ from shared.capacity.market import MarketReader
 from shared.capacity.snapshot import kinds_for
 from shared.runtime.context import Context
 from shared.runtime.service import Process, run_service
-from shared.runtime.takeover import take_over_all
 
 
 def jobs(context: Context, settings: DisruptionSettings) -> list[Coroutine[Any, Any, None]]:
+    context.view.in_charge = True
     activity, market = PodActivity(context.view, context.now), MarketReader(context.cloud)
     rolls, marks = Rolls(context.state, settings.drift_patience), LeavingMarks(context)
     gates = settings.feature_gates
@@ -57,7 +57,6 @@ async def start(process: Process[DisruptionSettings]) -> None:
     if process.settings.observe:
         process.spawn(Advisor(context, process.settings, MarketReader(context.cloud)).run())
     else:
-        await take_over_all(context)
         process.spawn(*jobs(context, process.settings))
 
 

@@ -1,7 +1,6 @@
 """Takes each claim through launch, registration and initialisation."""
 
 import asyncio
-from datetime import timedelta
 from functools import partial
 
 import structlog
@@ -21,7 +20,7 @@ from shared.model.cluster import Node
 from shared.model.dra import ResourceSlice
 from shared.model.karpenter import NodeClaim
 from shared.model.meta import Condition, Json
-from shared.model.takeover import settling_seconds
+from shared.model.takeover import earliest_expiry
 from shared.runtime.context import Context
 from shared.runtime.kube import KubeError
 from shared.runtime.kube_events import Notice
@@ -95,9 +94,7 @@ class Claims:
         return min(waits, default=None)
 
     def _deadline(self, claim: NodeClaim) -> Deadline | None:
-        view, now = self._context.view, self._context.now()
-        settling = settling_seconds(view, now, claim.pool_name)
-        return next_deadline(claim, self._settings, now + timedelta(seconds=settling) if settling else None)
+        return next_deadline(claim, self._settings, earliest_expiry(claim, self._context.view, self._context.now()))
 
     def _newest(self, name: str) -> NodeClaim | None:
         seen, written = self._context.view.get(NodeClaim, name), self._written.get(name)

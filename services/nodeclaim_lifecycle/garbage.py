@@ -58,7 +58,7 @@ def _not_another_clusters(
 class GarbageCollector:
     def __init__(self, context: Context, settings: LifecycleSettings) -> None:
         self._context, self._settings = context, settings
-        self._sweeps = 0
+        self._sweeps, self._started = 0, context.now()
         self.sweeper = periodic("garbage", self._sweep)
         self.lost_claims = WorkQueue("lost-claims", self._collect_claim, workers=8)
         self.orphans = WorkQueue("orphans", self._collect_orphan, workers=8)
@@ -67,10 +67,16 @@ class GarbageCollector:
         context = self._context
         if not context.feed.is_fresh():
             return 1
-        if settling := settling_seconds(context.view, context.now()):
+        if settling := settling_seconds(context.view, context.now(), self._started):
             return min(settling, _EAGER_SECONDS)
         claims = [claim for claim in context.view.all(NodeClaim) if _expects_instance(claim, context.view)]
-        instances = [each for each in await context.cloud.instances() if not each.terminating]
+        try:
+            instances = [each for each in await context.cloud.instances() if not each.terminating]
+        except CloudError as error:
+            if error.kind != "unavailable":
+                raise
+            logger.info("the garbage sweep waits for cloud-gateway", why=error.message)
+            return min(self._settings.garbage_collection_interval.total_seconds(), _EAGER_SECONDS)
         alive = {each.provider_id for each in instances}
         for claim in claims:
             if claim.provider_id not in alive:

@@ -6,6 +6,7 @@ from datetime import datetime
 from shared.model import names
 from shared.model.karpenter import NodePool
 from shared.model.policy import ClusterPolicy, Window, policy_of
+from shared.model.takeover import is_karpenters
 from shared.model.view import ClusterView
 from shared.model.windows import next_opening, parse_windows
 
@@ -15,12 +16,17 @@ def is_paused(pool: NodePool) -> bool:
     return pool.annotations.get(names.PAUSED, "false") != "false"
 
 
+def awaits_pause(view: ClusterView, pool: NodePool) -> bool:
+    """A pool that Karpenter ran counts as paused before that is written, as the write may be refused."""
+    return view.in_charge and is_karpenters(pool, view)
+
+
 def why_halted(view: ClusterView, pool: NodePool, reason: str, now: datetime) -> str:
     """Empty if the pool's nodes may go for that reason now."""
     policy, own_windows = policy_of(view), pool.annotations.get(names.MAINTENANCE_WINDOWS, "[]")
     if policy.paused:
         return "voluntary disruption is paused for all pools"
-    if is_paused(pool):
+    if is_paused(pool) or awaits_pause(view, pool):
         return f"voluntary disruption is paused for NodePool {pool.name}"
     return _why_closed(f"the {ClusterPolicy.KIND}", lambda: policy.maintenance_windows, reason, now) or _why_closed(
         f"NodePool {pool.name}", lambda: parse_windows(own_windows), reason, now

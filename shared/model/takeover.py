@@ -1,10 +1,11 @@
 """How a NodePool that Karpenter ran is told from one that is new or ours. All that it takes is on the objects."""
 
+import zlib
 from datetime import datetime, timedelta
 from typing import ClassVar
 
 from shared.model import names
-from shared.model.karpenter import NodePool
+from shared.model.karpenter import NodeClaim, NodePool
 from shared.model.meta import KubeObject, KubeValue, Labels, parse_timestamp, timestamp
 from shared.model.view import ClusterView
 
@@ -13,6 +14,7 @@ MANAGED = "joiner.sh/managed-after"  # we run it, and these terms of Karpenter's
 TAKEN_OVER_AT = "joiner.sh/taken-over-at"
 
 SETTLING_TIME = timedelta(minutes=15)  # after a takeover, nothing expires or is collected as garbage
+_BACKLOG_TIME = timedelta(hours=1)
 _NO_TERM = "none"
 _USUAL_LEASE_SECONDS = 15
 
@@ -51,15 +53,25 @@ def takeover_annotations(pool: NodePool, view: ClusterView, now: datetime) -> La
     return {MANAGED: ",".join(sorted(_terms(view))) or _NO_TERM, **brake}
 
 
-def settling_seconds(view: ClusterView, now: datetime, pool_name: str | None = None) -> float:
-    """How much longer that pool, or any, is settling. One that we have yet to take over has all of it ahead."""
-    pools = view.all(NodePool) if pool_name is None else filter(None, [view.get(NodePool, pool_name)])
-    times = (
-        now if is_karpenters(each, view) else parse_timestamp(each.annotations.get(TAKEN_OVER_AT)) for each in pools
-    )
-    ages = (now - each for each in times if each)
+def settling_seconds(view: ClusterView, now: datetime, started: datetime) -> float:
+    """How much longer any pool is settling. One that cannot be marked counts from when the caller `started`."""
+    ends = (_settles_at(each, view, now, started) for each in view.all(NodePool))
+    return max(((end - now).total_seconds() for end in ends if end and end > now), default=0)
+
+
+def earliest_expiry(claim: NodeClaim, view: ClusterView, now: datetime) -> datetime | None:
+    """Claims that fall due before their pool has settled are spread out, or they would all go in one moment."""
+    pool = view.get(NodePool, claim.pool_name)
+    end = _settles_at(pool, view, now, now) if pool else None
+    if not (end and claim.expires_at and claim.expires_at < end):
+        return None
+    return end + _BACKLOG_TIME * (zlib.crc32(claim.uid.encode()) / 2**32)
+
+
+def _settles_at(pool: NodePool, view: ClusterView, now: datetime, if_unmarked: datetime) -> datetime | None:
+    start = if_unmarked if is_karpenters(pool, view) else parse_timestamp(pool.annotations.get(TAKEN_OVER_AT))
     # A time far ahead is a mistake, and holds nothing.
-    return max(((SETTLING_TIME - age).total_seconds() for age in ages if abs(age) < SETTLING_TIME), default=0)
+    return start + SETTLING_TIME if start and start - now < SETTLING_TIME else None
 
 
 def _is_marked(pool: NodePool, view: ClusterView) -> bool:

@@ -41,6 +41,7 @@ class ClusterView:
         self.provider, self.class_kind, self._any_class = provider, CLASS_KINDS[provider], class_ref(provider)
         self.class_label = self._any_class.label_key  # a Node that has it is ours
         self.fresh_until: datetime | None = None
+        self.in_charge = False  # its holder removes nodes, rather than advising beside Karpenter
         self._by_uid: defaultdict[type, dict[str, Any]] = defaultdict(dict)
         self._by_key: defaultdict[type, dict[str, Any]] = defaultdict(dict)
         self._listeners: defaultdict[type, list[Callable[[Any, Any], None]]] = defaultdict(list)

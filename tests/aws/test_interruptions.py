@@ -158,6 +158,17 @@ async def test_status_checks_and_scheduled_events(world, account, writes):
     }
 
 
+async def test_a_claim_of_eks_auto_mode_is_left_alone(world, account, writes):
+    world.class_ref = {"group": "eks.amazonaws.com", "kind": "NodeClass", "name": "default"}
+    manifest = msgspec.to_builtins(world.claim())
+    manifest["metadata"]["labels"] = {"karpenter.sh/capacity-type": "reserved"}
+    world.put(NodeClaim, manifest | {"status": {"providerID": "aws:///us-east-1a/i-0a"}})
+    await world.cloud.relabel_unreserved()
+    await deliver(world, ec2_event(SPOT, "i-0a", world.time))
+    assert writes[:2] == ({}, [])
+    assert not account.requests("DescribeInstances")
+
+
 async def test_tagging_keeps_a_name_that_the_user_gave(world, account, writes):
     claim = await world.launched()
     account.client("ec2").create_tags(Resources=[id_of(claim)], Tags=[{"Key": "Name", "Value": "mine"}])

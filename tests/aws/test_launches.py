@@ -52,6 +52,12 @@ async def test_an_instance_has_karpenters_tags_and_provider_id(world, account):
     }.items() <= tags_of(instance).items()
 
 
+async def test_priorities_are_whole_numbers_in_order_of_price(world, account):
+    await world.launched(types=("m5.xlarge", "c5.large", "m5.large"))
+    ranks = {(each["InstanceType"], each["Priority"]) for each in overrides_of(account.requests("CreateFleet")[0])}
+    assert ranks == {("c5.large", 0), ("m5.large", 1), ("m5.xlarge", 2)}
+
+
 async def test_a_lost_answer_is_asked_for_again_in_the_very_same_words(world, account):
     keep_tokens(account, lose_answers=1)
     account.answer("DescribeInstances", NOTHING_YET)

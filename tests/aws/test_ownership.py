@@ -122,6 +122,10 @@ async def test_calls_are_batched_and_one_bad_instance_fails_alone(world, account
     assert len(account.requests("DescribeInstances")) == 1
     assert await asyncio.gather(*map(world.cloud.exists, [UNKNOWN, *others])) == [False] + [True] * 7
 
+    account.answer("DescribeInstances", refusal("BadGateway", 502), times=1)
+    outcomes = await asyncio.gather(*map(world.cloud.exists, ids), return_exceptions=True)
+    assert all(isinstance(each, CloudError) for each in outcomes)  # an outage is not asked again in halves
+
     def protect(asked):
         return refusal("OperationNotPermitted") if protected.endswith(tuple(asked["InstanceIds"])) else None
 

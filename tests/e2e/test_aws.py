@@ -1,7 +1,11 @@
 """Every service and a real control plane, in front of moto."""
 
+import json
 from datetime import UTC, datetime, timedelta
 
+from typer.testing import CliRunner
+
+from services.cli.main import app
 from tests.support.aws_fleet import CAPACITY_TYPE, TYPE, AwsWorld, ec2_event, ec2_node_class
 from tests.support.aws_kubelets import instances_of, kubelets, tags_of
 from tests.support.kube import condition
@@ -29,6 +33,15 @@ def test_a_pod_gets_an_instance_that_a_spot_warning_replaces_and_scale_in_ends(s
         assert condition(claim, "Drifted") is None
         eventually(
             lambda: tags_of(instances_of(account)[first]).get("karpenter.sh/nodeclaim") == claim["metadata"]["name"]
+        )
+
+        doctor = ["doctor", "-o", "json", "--state-dir", str(stack.state.path)]
+        report = json.loads(CliRunner().invoke(app, doctor, env={"CLOUD_PROVIDER": "aws"}).stdout)
+        assert {each["status"] for each in report["checks"]} == {"ok"}, report
+        assert f"cluster {account.cluster}, with 1 instances" in report["checks"][-1]["detail"]
+        assert ([(each["claims"], each["drifted"]) for each in report["pools"]], report["unsupported"]) == (
+            [(1, {})],
+            [],
         )
 
         # The budget allows no eviction, so only the warning's deadline moves the pod: 30 s of grace before it.

@@ -142,6 +142,17 @@ async def test_a_profile_that_the_class_names_needs_no_iam(bench, account):
     assert not [action for action, _ in account.calls if action.startswith("iam:")]
 
 
+async def test_a_class_is_cleaned_up_under_a_policy_that_lists_no_profiles(bench, account):
+    bench.create()
+    await bench.step()
+    assert "joiner.sh/nodeclaim-uid" in str(account.requests("CreateFleet"))  # the dry run has a launch's tags
+    account.answer("ListInstanceProfiles", refusal("AccessDenied", 403))
+    account.answer("DescribeInstances", {"Reservations": []})
+    bench.kube.delete("EC2NodeClass", bench.name)
+    await bench.step()
+    assert (bench.stored, profiles_in(account)) == (None, set())
+
+
 async def test_only_our_own_unused_profiles_are_swept(bench, account):
     iam, path = account.client("iam"), f"/karpenter/us-east-1/{account.cluster}/uid/"
     ours = tags.of_cluster(account.cluster) | {ec2_names.NODE_CLASS: "old", names.REGION: "us-east-1"}

@@ -1,19 +1,32 @@
 """Judging Karpenter's lease, and which pools start paused."""
 
 import random
+from collections import Counter
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import msgspec
 import pytest
 from typer.testing import CliRunner
 
+from services.cli.doctor.cluster_checks import helm_would_delete
 from services.cli.doctor.outlook import class_problems, unsupported
 from services.cli.main import app
+from services.nodeclaim_lifecycle.garbage import GarbageCollector
+from services.nodeclaim_lifecycle.settings import LifecycleSettings
 from shared.model import names
-from shared.model.karpenter import NodePool
+from shared.model.karpenter import NodeClaim, NodePool
 from shared.model.meta import ObjectMeta, timestamp
-from shared.model.takeover import TAKEN_OVER_AT, KarpenterLease, LeaseSpec, settling_seconds, takeover_annotations
+from shared.model.takeover import (
+    TAKEN_OVER_AT,
+    KarpenterLease,
+    LeaseSpec,
+    earliest_expiry,
+    settling_seconds,
+    takeover_annotations,
+)
 from shared.model.view import ClusterView
+from shared.runtime.cloud import CloudError
 from shared.runtime.karpenter_watch import KarpenterWatch
 from tests.support import manifests
 
@@ -81,8 +94,41 @@ def test_a_pool_is_paused_exactly_when_karpenter_ran_it_last(seed):
 def test_expiry_and_garbage_collection_wait_a_quarter_of_an_hour(minutes_ago, seconds):
     view = ClusterView()
     view.apply(NodePool, "", pool({TAKEN_OVER_AT: timestamp(NOW - timedelta(minutes=minutes_ago))}))
-    assert settling_seconds(view, NOW) == settling_seconds(view, NOW, "default") == seconds
-    assert settling_seconds(view, NOW, "another") == 0
+    assert settling_seconds(view, NOW, NOW) == seconds
+
+
+def test_a_pool_that_cannot_be_marked_holds_garbage_collection_up_only_once():
+    view = ClusterView()
+    view.apply(NodePool, "", pool(HASHED))
+    assert [settling_seconds(view, NOW + timedelta(minutes=each), NOW) for each in (0, 14, 15)] == [900, 60, 0]
+
+
+def test_overdue_claims_are_spread_over_the_hour_after_settling():
+    view, luck = ClusterView(), random.Random(1)
+    view.apply(NodePool, "", pool({TAKEN_OVER_AT: timestamp(NOW)}))
+
+    def held_until(lifetime, pool_name="default", now=NOW):
+        metadata = {"name": "c", "uid": str(luck.random()), "creationTimestamp": timestamp(NOW - timedelta(hours=2))}
+        spec = {"nodeClassRef": {"group": "g", "kind": "K", "name": "n"}, "requirements": [], "expireAfter": lifetime}
+        manifest = {"metadata": metadata | {"labels": {names.NODEPOOL: pool_name}}, "spec": spec}
+        return earliest_expiry(msgspec.convert(manifest, NodeClaim), view, now)
+
+    for now in (NOW, NOW + timedelta(minutes=20)):
+        quarters = Counter((held_until("1h", now=now) - NOW) // timedelta(minutes=15) for _ in range(200))
+        assert set(quarters) == {1, 2, 3, 4}
+        assert max(quarters.values()) < 70
+    assert held_until("3h") is held_until("Never") is held_until("1h", "another") is None
+
+
+@pytest.mark.parametrize(("manager", "deleted"), [(None, True), ("kubectl-annotate", True), ("helm", False)])
+def test_only_helms_own_annotation_keeps_a_crd(manager, deleted):
+    metadata = {"annotations": {"meta.helm.sh/release-name": "karpenter-crd"}}
+    if manager:
+        metadata["annotations"]["helm.sh/resource-policy"] = "keep"
+        fields = {"f:metadata": {"f:annotations": {"f:helm.sh/resource-policy": {}}}}
+        metadata["managedFields"] = [{"manager": manager, "fieldsV1": fields}]
+    assert helm_would_delete(metadata) == deleted
+    assert not helm_would_delete({})
 
 
 def test_another_providers_pool_is_left_alone_and_the_doctor_says_so():
@@ -121,3 +167,12 @@ def test_the_doctor_needs_a_cluster_named_and_reports_bad_addresses_without_thei
         ["cloud", "skipped"],
     ], result.exception
     assert "hunter2" not in result.output
+
+
+async def test_the_garbage_sweep_waits_quietly_for_the_gateway():
+    async def instances():
+        raise CloudError("unavailable", "cloud-gateway did not answer")
+
+    feed, cloud = SimpleNamespace(is_fresh=lambda: True), SimpleNamespace(instances=instances)
+    context = SimpleNamespace(view=ClusterView(), now=lambda: NOW, feed=feed, cloud=cloud)
+    assert await GarbageCollector(context, LifecycleSettings.model_construct())._sweep() == 10

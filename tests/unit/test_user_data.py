@@ -2,6 +2,7 @@
 
 import base64
 import email
+import re
 import tomllib
 from datetime import UTC, datetime
 
@@ -17,7 +18,8 @@ from services.cloud_gateway.aws.classes.problems import ClassProblem
 from services.cloud_gateway.aws.classes.resolved import ResolvedClass
 from services.cloud_gateway.aws.classes.spec_checks import checked_spec
 from services.cloud_gateway.aws.classes.template_data import Role, Variant, template_data
-from services.cloud_gateway.aws.classes.user_data.bootstrap import Cluster
+from services.cloud_gateway.aws.classes.user_data import al2023
+from services.cloud_gateway.aws.classes.user_data.bootstrap import Bootstrap, Cluster
 from shared.model.ec2 import AMI, EC2NodeClassSpec, EC2NodeClassStatus
 from shared.model.taints import Taint
 
@@ -238,3 +240,20 @@ def test_pinned_aliases_name_their_release():
     bottlerocket = list(images._alias_parameters("bottlerocket", "v1.46.0", "1.33"))
     assert ("bottlerocket/aws-k8s-1.33/x86_64/1.46.0", "neuron") in bottlerocket
     assert ("bottlerocket/aws-k8s-1.33-nvidia/arm64/1.46.0", "nvidia") in bottlerocket
+
+
+def test_the_users_tags_leave_room_for_all_of_ours():
+    most = {f"tag-{each}": "" for each in range(43)} | {"Name": "mine"}
+    spec = {"role": "r", "amiFamily": "AL2023"}
+    resolved = ResolvedClass("c", "u", 1, checked_spec(spec | {"tags": most}), EC2NodeClassStatus(), CLUSTER, (), {})
+    assert len({*resolved.instance_tags("pool", "uid"), "karpenter.sh/nodeclaim"}) == 50
+    for refused in (most | {"more": ""}, {"joiner.sh/nodeclaim-uid": "x"}):
+        with pytest.raises(ClassProblem, match=r"spec\.tags"):
+            checked_spec(spec | {"tags": refused})
+
+
+def test_text_that_nodeadm_could_take_for_a_boolean_or_a_number_is_quoted():
+    bootstrap = Bootstrap(
+        Cluster("1e3", "https://api", "Y2E="), {}, [Taint(key="k", value="y", effect="NoSchedule")], {}
+    )
+    assert {b'"1e3"', b'"y"'} <= set(re.findall(rb'"\w+"', al2023.render(bootstrap)))

@@ -23,6 +23,7 @@ from shared.model.view import ClusterView
 from shared.runtime.facts import WATCHED
 from shared.runtime.kube import Kube, KubeError
 
+_HELM_POLICY = "helm.sh/resource-policy"
 _OWN_REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 _WRITES = {  # by API group and resource
     ("karpenter.sh", "nodeclaims"): ("create", "patch", "delete"),
@@ -51,8 +52,7 @@ async def check_crds(kube: Kube, view: ClusterView) -> Check:
         served = await _read(kube, f"/apis/{kind.API_VERSION}")
         if all(each["name"] != kind.PLURAL for each in served.get("resources", ())):
             missing.append(name)
-        notes = (await _read(kube, f"{CRDS}/{name}")).get("metadata", {}).get("annotations", {})
-        if "meta.helm.sh/release-name" in notes and notes.get("helm.sh/resource-policy") != "keep":
+        if helm_would_delete((await _read(kube, f"{CRDS}/{name}")).get("metadata", {})):
             exposed.append(name)
     if missing:
         return Check("crds", "failed", f"not installed: {', '.join(missing)}")
@@ -61,6 +61,18 @@ async def check_crds(kube: Kube, view: ClusterView) -> Check:
             "crds", "warning", f"removing their Helm release would delete {', '.join(exposed)}, and every node"
         )
     return Check("crds", "ok", f"all {len(kinds)} are served")
+
+
+def helm_would_delete(metadata: Json) -> bool:
+    """`helm uninstall` goes by the manifest that it stored, so an annotation that kubectl added keeps nothing."""
+    notes = metadata.get("annotations", {})
+    setters = [
+        each.get("manager", "")
+        for each in metadata.get("managedFields", ())
+        if f"f:{_HELM_POLICY}" in each.get("fieldsV1", {}).get("f:metadata", {}).get("f:annotations", {})
+    ]
+    by_hand = bool(setters) and all(each.startswith("kubectl") for each in setters)
+    return "meta.helm.sh/release-name" in notes and (notes.get(_HELM_POLICY) != "keep" or by_hand)
 
 
 async def check_rights(kube: Kube, view: ClusterView) -> Check:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Generic, TypeVar
 
-from services.cloud_gateway.aws.clients import PASSING, AwsError
+from services.cloud_gateway.aws.clients import AwsError
 
 T = TypeVar("T")
 
@@ -37,7 +37,7 @@ class Batcher(Generic[T]):
             answers = await self._call([key for key, _ in batch])
         except Exception as error:  # it belongs to those who asked
             # EC2 fails a whole call for one bad instance. Halving finds it.
-            if len(batch) > 1 and isinstance(error, AwsError) and error.code not in PASSING:
+            if len(batch) > 1 and isinstance(error, AwsError) and not error.passing:
                 await self._send(batch[: len(batch) // 2])
                 await self._send(batch[len(batch) // 2 :])
                 return

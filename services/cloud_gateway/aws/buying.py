@@ -12,7 +12,7 @@ from services.cloud_gateway.aws.classes.resolved import ResolvedClass
 from services.cloud_gateway.aws.classes.templates import MISSING
 from services.cloud_gateway.aws.clients import Aws, AwsError
 from services.cloud_gateway.aws.fleets import Failure, Override
-from services.cloud_gateway.aws.instances import CLAIM_UID_TAG, VISIBLE_WITHIN, Ec2Instance, Instances, provider_id
+from services.cloud_gateway.aws.instances import VISIBLE_WITHIN, Ec2Instance, Instances, provider_id
 from services.cloud_gateway.aws.offerings import Offerings
 from services.cloud_gateway.aws.options import Option, shortlist
 from services.cloud_gateway.aws.shortages import Shortages
@@ -135,10 +135,7 @@ class Buyer:
             for template in await self._classes.ensure_templates(resolved, claim, chosen[0].key[2], choices)
             for instance_type, offering in template.choices
         ]
-        token, tags = (
-            f"{claim.uid}-{progress.failed_fleets}",
-            resolved.tags(claim.pool_name) | {CLAIM_UID_TAG: claim.uid},
-        )
+        token, tags = f"{claim.uid}-{progress.failed_fleets}", resolved.instance_tags(claim.pool_name, claim.uid)
         request = fleets.fleet_request(token, overrides, tags, resolved.spec.context)
         return _Order(request, overrides, resolved.claim_annotations)
 

@@ -1,6 +1,7 @@
 """boto3, off the event loop. Retries, back-off and paging are botocore's own."""
 
 import asyncio
+import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 import boto3
 from botocore.config import Config
-from botocore.exceptions import BotoCoreError, ClientError
+from botocore.exceptions import BotoCoreError, ClientError, ParamValidationError
 from botocore.model import OperationModel
 from botocore.parsers import ResponseParserError
 
@@ -34,6 +35,7 @@ PASSING = frozenset(
 )
 
 _THREADS = 32
+_FIELD = re.compile(r"^Invalid \w+ for parameter ([\w.\[\]]+),", re.MULTILINE)
 _READS = ("Describe", "Get", "List")  # not ReceiveMessage, which hides messages from other readers
 _PRICING_REGIONS = {"ap": "ap-south-1", "eu": "eu-central-1", "cn": "cn-northwest-1"}
 _CONFIG = Config(
@@ -106,6 +108,9 @@ class Aws:
             said, status = error.response.get("Error", {}), error.response.get("ResponseMetadata", {})
             code, detail = said.get("Code", ""), said.get("Message", "")
             raise AwsError(operation, code, detail, status.get("HTTPStatusCode", 0)) from error
+        except ParamValidationError as error:  # its text quotes values, which may be user data
+            fields = ", ".join(_FIELD.findall(str(error))) or "a field"
+            raise AwsError(operation, "InvalidRequest", f"botocore refuses {fields}") from None
         except (BotoCoreError, ResponseParserError) as error:
             raise AwsError(operation, NO_ANSWER, str(error)[:300]) from error
 

@@ -65,10 +65,12 @@ class Failure:
 
 def fleet_request(token: str, overrides: Sequence[Override], tags: Mapping[str, str], context: str | None) -> Any:
     by_template: dict[str, list[dict[str, object]]] = {}
+    prices = sorted({each.option.offering.usd_per_hour for each in overrides})
     for each in overrides:
         name, zone, _ = each.option.key
         entry = {"InstanceType": name, "SubnetId": each.subnet, "AvailabilityZone": zone, "ImageId": each.image_id}
-        by_template.setdefault(each.template, []).append({**entry, "Priority": each.option.offering.usd_per_hour})
+        rank = prices.index(each.option.offering.usd_per_hour)  # EC2 asks for whole numbers
+        by_template.setdefault(each.template, []).append({**entry, "Priority": rank})
     market, preferences = _market(overrides[0].option)
     return {
         "Type": "instant",

@@ -8,12 +8,11 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from services.cloud_gateway.aws.batching import Batcher
-from services.cloud_gateway.aws.classes.tags import CLUSTER_NAME, of_cluster, read
+from services.cloud_gateway.aws.classes.tags import CLAIM_UID, CLUSTER_NAME, of_cluster, read
 from services.cloud_gateway.aws.clients import Aws, AwsError
 from shared.model import ec2_names, names
 from shared.runtime.cloud import NOT_OWNED, CloudError
 
-CLAIM_UID_TAG = "joiner.sh/nodeclaim-uid"  # Karpenter's instances have none
 VISIBLE_WITHIN = timedelta(minutes=2)  # until then, EC2 may deny that a new instance exists
 
 _PROVIDER_ID = re.compile(r"aws:///(?P<zone>[^/]+)/(?P<id>i-[0-9a-f]+)")
@@ -131,8 +130,8 @@ class Instances:
 
     async def _describe_by_claim(self, uids: list[str]) -> dict[str, list[Ec2Instance]]:
         found = defaultdict(list)
-        for each in await self._list({f"tag:{CLAIM_UID_TAG}": uids}):
-            found[each.tags.get(CLAIM_UID_TAG, "")].append(each)
+        for each in await self._list({f"tag:{CLAIM_UID}": uids}):
+            found[each.tags.get(CLAIM_UID, "")].append(each)
         return found
 
     async def _describe(self, ids: list[str]) -> dict[str, Ec2Instance]:

@@ -10,6 +10,8 @@ from typing import Any
 import structlog
 from prometheus_client import Counter
 
+from services.cloud_gateway.aws.classes.selectors import BLOCK_NOTICE
+from services.cloud_gateway.aws.classes.stored import class_of
 from services.cloud_gateway.aws.clients import Aws
 from services.cloud_gateway.aws.instances import instance_id_in
 from services.cloud_gateway.aws.messages import Alert, alert_in
@@ -28,7 +30,7 @@ _STATUS_SECONDS = 60
 _IMPAIRED_FOR = timedelta(minutes=2)
 _LAUNCH_RECORDED_WITHIN = timedelta(minutes=2)
 # EC2 starts to end a capacity block's instances 30 minutes before the block ends.
-_BLOCK_RECLAIM, _BLOCK_DRAIN = timedelta(minutes=30), timedelta(minutes=40)
+_BLOCK_RECLAIM = timedelta(minutes=30)
 
 logger = structlog.get_logger()
 _RECEIVED = Counter("karpenter_interruption_received_messages_total", "Messages from the queue", ["message_type"])
@@ -84,8 +86,9 @@ class Notices:
         return _STATUS_SECONDS
 
     def _claims(self) -> dict[str, NodeClaim]:
-        """By instance ID."""
-        return {id_: each for each in self._context.view.all(NodeClaim) if (id_ := instance_id_in(each.provider_id))}
+        """By instance ID. EKS Auto Mode has NodeClaims on EC2 too, which are not ours to drain."""
+        ours = filter(class_of, self._context.view.all(NodeClaim))
+        return {id_: each for each in ours if (id_ := instance_id_in(each.provider_id))}
 
     def _take(self, message: str, receipt: str, body: str, claims: Mapping[str, NodeClaim]) -> None:
         try:
@@ -142,7 +145,7 @@ class Notices:
             in_block = each.reservation_type == "capacity-block" and each.id == claim.labels.get(
                 ec2_names.RESERVATION_ID
             )
-            if in_block and each.end_time and now >= each.end_time - _BLOCK_DRAIN:
+            if in_block and each.end_time and now >= each.end_time - BLOCK_NOTICE:
                 yield Interruption(claim.provider_id, each.end_time - _BLOCK_RECLAIM, "its capacity block ends")
 
 

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 
 from services.cloud_gateway.aws.buying import Buyer
 from services.cloud_gateway.aws.classes.node_classes import NodeClasses
-from services.cloud_gateway.aws.classes.tags import NODE_CLAIM
+from services.cloud_gateway.aws.classes.tags import CLAIM_UID, NODE_CLAIM
 from services.cloud_gateway.aws.clients import Aws
-from services.cloud_gateway.aws.instances import CLAIM_UID_TAG, Instances
+from services.cloud_gateway.aws.instances import Instances
 from services.cloud_gateway.aws.launches import Launches
 from services.cloud_gateway.aws.notices import Notices
 from services.cloud_gateway.aws.offerings import Offerings
@@ -78,7 +78,7 @@ class AwsCloud:
         return [
             InstanceSummary(
                 each.provider_id,
-                each.tags.get(CLAIM_UID_TAG, ""),
+                each.tags.get(CLAIM_UID, ""),
                 each.launched_at,
                 each.ending,
                 NODE_CLAIM in each.tags,
@@ -91,6 +91,7 @@ class AwsCloud:
         aws, settings = self._aws, self._aws.settings
         if not settings.cluster_endpoint:  # with it, the cluster need not be in EKS
             await aws.call(aws.eks.describe_cluster, name=settings.cluster_name)
+        await aws.call(aws.ec2.describe_instance_status, MaxResults=5)  # the policies of older Karpenters lack it
         count, queue = len(await self.instances()), "no INTERRUPTION_QUEUE, so spot warnings go unheard"
         if settings.interruption_queue:
             await self.notices.queue_url()

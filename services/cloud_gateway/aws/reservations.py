@@ -2,6 +2,7 @@
 
 import asyncio
 
+from services.cloud_gateway.aws.classes.stored import class_of
 from services.cloud_gateway.aws.instances import Instances, instance_id_in
 from shared.model import ec2_names, names
 from shared.model.karpenter import NodeClaim
@@ -25,7 +26,7 @@ def _in_ordinary_reservation(claim: NodeClaim) -> bool:
         labels.get(names.CAPACITY_TYPE) == names.RESERVED
         and labels.get(ec2_names.RESERVATION_TYPE) != "capacity-block"
         and labels.get(ec2_names.RESERVATION_INTERRUPTIBLE) != "true"
-        and bool(instance_id_in(claim.provider_id))
+        and bool(class_of(claim) and instance_id_in(claim.provider_id))
     )
 
 

@@ -3,6 +3,7 @@
 import asyncio
 
 from services.cloud_gateway.aws.classes import tags
+from services.cloud_gateway.aws.classes.stored import class_of
 from services.cloud_gateway.aws.clients import Aws
 from services.cloud_gateway.aws.instances import Instances, instance_id_in
 from shared.model import ec2_names
@@ -25,7 +26,7 @@ class Tagger:
 
     async def _tag(self, name: str) -> float | None:
         aws, claim = self._aws, self._context.view.get(NodeClaim, name)
-        if not (claim and claim.status.node_name and instance_id_in(claim.provider_id)):
+        if not (claim and class_of(claim) and claim.status.node_name and instance_id_in(claim.provider_id)):
             return None
         if claim.deleting or claim.annotations.get(ec2_names.TAGGED) == "true":
             return None

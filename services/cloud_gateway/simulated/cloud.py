@@ -1,9 +1,10 @@
 """The simulated cloud's instance API."""
 
 import random
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, timedelta
 
+from services.cloud_gateway.matching import pinned_labels, suitable
 from services.cloud_gateway.provider import Interruption, RegistrationHook
 from services.cloud_gateway.simulated import faults
 from services.cloud_gateway.simulated.store import KWOK_MARK, PROVIDER_PREFIX, MachineStore, SimulatedMachine
@@ -12,7 +13,6 @@ from shared.events.types import Purchase
 from shared.model import conditions, names
 from shared.model.catalog import Catalog, InstanceType, Offering, OfferingKey
 from shared.model.karpenter import KWOKNodeClass, NodeClaim
-from shared.model.quantities import fits, parse_resources
 from shared.model.repair import standard_policies
 from shared.model.view import ClusterView
 from shared.runtime.cloud import CloudError, HookResult, Instance, InstanceRef, InstanceSummary, RebootOrder
@@ -62,7 +62,7 @@ class SimulatedCloud:
             raise CloudError("failed", behaviour.launch_error, "SimulatedLaunchError")
 
         now, short = self._now(), 0
-        for instance_type, offering in self._cheapest_first(claim):
+        for instance_type, offering in _cheapest_first(claim, self._catalog):
             key = instance_type.name, offering.zone, offering.capacity_type
             if behaviour.is_sold_out(key) or self._is_used_up(offering):
                 self._short_until[key], short = now + _SHORTAGE_MEMORY, short + 1
@@ -130,22 +130,11 @@ class SimulatedCloud:
         """A refusal costs the claim its life, so it rests on a live read."""
         return _if_ready(self._view.get(KWOKNodeClass, name)) or _if_ready(await self._kube.get(KWOKNodeClass, name))
 
-    def _cheapest_first(self, claim: NodeClaim) -> Iterator[tuple[InstanceType, Offering]]:
-        rules = [(names.LABEL_ALIASES.get(each.key, each.key), each) for each in claim.spec.requirements]
-        listed = [frozenset(rule.values) for key, rule in rules if key == names.INSTANCE_TYPE and rule.operator == "In"]
-        requests = parse_resources(claim.spec.resources.requests)
-        options = [
-            (instance_type, offering)
-            for instance_type in self._catalog.types
-            if all(instance_type.name in each for each in listed) and fits(requests, instance_type.allocatable)
-            for offering in instance_type.offerings
-        ]
-        # Equal offerings of one type go to a zone at random, as in a real cloud.
-        luck, pinned = random.Random(claim.uid).random, _pinned_labels(claim)
-        for instance_type, offering in sorted(options, key=lambda each: (each[1].usd_per_hour, each[0].name, luck())):
-            labels = {**pinned, **instance_type.node_labels(offering)}
-            if all(rule.allows(labels.get(key)) for key, rule in rules):
-                yield instance_type, offering
+
+def _cheapest_first(claim: NodeClaim, catalog: Catalog) -> list[tuple[InstanceType, Offering]]:
+    """Equal offerings of one type go to a zone at random, as in a real cloud."""
+    luck = random.Random(claim.uid).random
+    return sorted(suitable(claim, catalog.types), key=lambda each: (each[1].usd_per_hour, each[0].name, luck()))
 
 
 def _if_ready(node_class: KWOKNodeClass | None) -> KWOKNodeClass | None:
@@ -153,13 +142,9 @@ def _if_ready(node_class: KWOKNodeClass | None) -> KWOKNodeClass | None:
     return node_class if ready else None
 
 
-def _pinned_labels(claim: NodeClaim) -> dict[str, str]:
-    return {**claim.single_valued_requirements, **claim.labels}
-
-
 def _instance(claim: NodeClaim, instance_type: InstanceType, offering: Offering) -> Instance:
     node_name = f"kwok-{claim.name[:49].rstrip('.-')}-{claim.uid[:8]}"
-    labels = {**_pinned_labels(claim), **instance_type.node_labels(offering)}
+    labels = {**pinned_labels(claim), **instance_type.node_labels(offering)}
     labels |= {alias: labels[key] for alias, key in names.LABEL_ALIASES.items() if key in labels}  # as kubelets do
     labels |= KWOK_MARK | {
         names.HOSTNAME: node_name,

@@ -11,6 +11,7 @@ from services.cloud_gateway.aws.classes import class_hash
 from services.cloud_gateway.aws.classes.resolved import ResolvedClass
 from services.cloud_gateway.aws.classes.stored import StoredClass, class_of
 from services.cloud_gateway.aws.clients import Aws, AwsError
+from services.cloud_gateway.aws.instances import instance_id_in
 from shared.catalogs.ec2_classes import ami_for
 from shared.model import ec2_names as ec2
 from shared.model import names
@@ -138,7 +139,7 @@ class Drift:
 
 
 def _instance_id(claim: NodeClaim) -> str:
-    return claim.provider_id.rpartition("/")[2]
+    return instance_id_in(claim.provider_id)
 
 
 def _reserved(claim: NodeClaim) -> bool:

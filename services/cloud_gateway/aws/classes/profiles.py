@@ -9,7 +9,7 @@ import structlog
 from services.cloud_gateway.aws.classes import tags
 from services.cloud_gateway.aws.classes.problems import ClassProblem
 from services.cloud_gateway.aws.classes.stored import StoredClaim, StoredClass
-from services.cloud_gateway.aws.clients import Aws, AwsError
+from services.cloud_gateway.aws.clients import DENIED, Aws, AwsError
 from shared.model import ec2_names, names
 from shared.model.ec2 import EC2NodeClassSpec
 from shared.model.meta import Json, canonical_json, content_hash
@@ -70,7 +70,12 @@ class Profiles:
     async def delete_those_of(self, stored: StoredClass) -> None:
         """What it leaves, such as the profiles of a class that has since named its own, falls to the sweep."""
         if stored.spec.get("role"):
-            own = await self._listed(f"{self._path}{stored.uid}/") | {stored.status.instance_profile}
+            own = {stored.status.instance_profile}
+            try:
+                own |= await self._listed(f"{self._path}{stored.uid}/")
+            except AwsError as error:
+                if error.code not in DENIED:  # as by the policy of an older Karpenter, which must not hold the class
+                    raise
             for name in sorted(own - {""} - await self._named(apart_from=stored.uid)):
                 await self._delete_if_free(name)
 

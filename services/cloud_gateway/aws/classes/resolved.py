@@ -51,3 +51,7 @@ class ResolvedClass:
     def tags(self, pool_name: str) -> Labels:
         """For all that a launch creates."""
         return self.spec.tags | tags.of_launch(self.cluster.name, self.name, pool_name)
+
+    def instance_tags(self, pool_name: str, claim_uid: str) -> Labels:
+        """Not for templates, which claims share."""
+        return self.tags(pool_name) | {tags.CLAIM_UID: claim_uid}

@@ -12,7 +12,7 @@ from services.cloud_gateway.aws.clients import Aws, AwsError
 from shared.model.ec2 import CapacityReservation, ReservationTerm, SecurityGroup, SecurityGroupTerm, Subnet, SubnetTerm
 from shared.model.meta import Json
 
-_BLOCK_NOTICE = timedelta(minutes=40)  # EC2 starts to reclaim a capacity block 30 minutes before its end
+BLOCK_NOTICE = timedelta(minutes=40)  # EC2 starts to reclaim a capacity block 30 minutes before its end
 
 
 async def matching(
@@ -79,6 +79,6 @@ def _counted(described: Json, now: datetime) -> CountedReservation:
         end_time=end and end.replace(microsecond=0),
         interruptible=described.get("Interruptible", False),
         reservation_type="capacity-block" if block else "default",
-        state="expiring" if block and end and end - _BLOCK_NOTICE <= now else "active",
+        state="expiring" if block and end and end - BLOCK_NOTICE <= now else "active",
     )
     return CountedReservation(reservation, described["AvailableInstanceCount"], described["TotalInstanceCount"], now)

@@ -14,8 +14,8 @@ from shared.model.ec2 import EC2NodeClassSpec, Kubelet
 from shared.model.meta import Json
 from shared.model.quantities import parse_quantity
 
-_RESERVED_TAGS = (tags.CLUSTER_NAME, tags.NODE_CLAIM, names.NODEPOOL, ec2_names.NODE_CLASS)
-_MOST_TAGS = 46  # EC2 takes 50, and a launch adds four
+_RESERVED_TAGS = (tags.CLUSTER_NAME, tags.NODE_CLAIM, tags.CLAIM_UID, names.NODEPOOL, ec2_names.NODE_CLASS)
+_MOST_TAGS = 43  # beside Name. EC2 takes 50: a launch adds five, and registration Name and the claim's
 _SIGNALS = {"memory.available", "pid.available"} | {
     f"{disk}.{what}" for disk in ("nodefs", "imagefs", "containerfs") for what in ("available", "inodesFree")
 }
@@ -81,8 +81,8 @@ def _spec_faults(spec: EC2NodeClassSpec) -> Iterator[str]:
 
 
 def _tag_faults(spec: EC2NodeClassSpec) -> Iterator[str]:
-    if len(spec.tags) > _MOST_TAGS:
-        yield f"spec.tags has {len(spec.tags)} tags, and there is room for {_MOST_TAGS}"
+    if (count := len(spec.tags.keys() - {"Name"})) > _MOST_TAGS:
+        yield f"spec.tags has {count} tags beside Name, and there is room for {_MOST_TAGS}"
         return
     for key, value in spec.tags.items():
         if key in _RESERVED_TAGS or key.startswith((tags.CLUSTER_PREFIX, "aws:")):

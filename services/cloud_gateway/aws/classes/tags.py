@@ -9,6 +9,7 @@ from shared.model.meta import Labels
 CLUSTER_NAME = "eks:eks-cluster-name"
 CLUSTER_PREFIX = "kubernetes.io/cluster/"
 NODE_CLAIM = "karpenter.sh/nodeclaim"
+CLAIM_UID = "joiner.sh/nodeclaim-uid"  # Karpenter's instances have none
 
 
 def of_cluster(cluster: str) -> Labels:

@@ -46,7 +46,7 @@ async def validate(aws: Aws, templates: Templates, resolved: ResolvedClass, clai
                 error.passing = True
             _judge(operation, error, resolved)
 
-    subnet, own_tags = resolved.status.subnets[0].id, resolved.tags(pool_name)
+    subnet, own_tags = resolved.status.subnets[0].id, resolved.instance_tags(pool_name, _NO_POOL)
     fleet = aws.call(
         aws.ec2.create_fleet,
         DryRun=True,

@@ -3,6 +3,7 @@
 import email
 import email.errors
 import email.policy
+import json
 from email.message import Message
 from email.mime.multipart import MIMEMultipart
 from email.mime.text import MIMEText
@@ -18,7 +19,8 @@ _UNFOLDED = email.policy.compat32.clone(mangle_from_=False, max_line_length=None
 
 
 def render(bootstrap: Bootstrap) -> bytes:
-    ours = _verbatim(_NODE_CONFIG, yaml.safe_dump(_node_config(bootstrap)))
+    # As JSON, since PyYAML leaves bare what nodeadm reads as a boolean or a number, such as `y` and `1e3`.
+    ours = _verbatim(_NODE_CONFIG, json.dumps(_node_config(bootstrap), sort_keys=True) + "\n")
     try:
         parts = [*_users_parts(bootstrap.users_text), ours]
         content = b"".join(part.as_bytes(policy=_UNFOLDED) for part in parts)

@@ -192,7 +192,7 @@ async def test_templates_are_shared_recreated_and_swept(bench, account):
     sent = {each["LaunchTemplateName"]: each["LaunchTemplateData"] for each in account.requests("CreateLaunchTemplate")}
     assert len(sent) == len(account.requests("CreateLaunchTemplate")) == 3
     data = sent[made[1].name]
-    assert b"maxPods: 58" in base64.b64decode(data["UserData"])
+    assert b'"maxPods": 58' in base64.b64decode(data["UserData"])
     assert data["BlockDeviceMappings"][0]["Ebs"] == {"VolumeSize": 47, "DeleteOnTermination": True}
     assert data["NetworkInterfaces"] == [{"DeviceIndex": 0, "Groups": [account.security_group]}]
     assert (data["MetadataOptions"]["HttpTokens"], data["MetadataOptions"]["HttpPutResponseHopLimit"]) == (

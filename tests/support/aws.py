@@ -20,6 +20,7 @@ import uuid
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
+from pathlib import Path
 
 import boto3
 from botocore import xform_name
@@ -75,7 +76,8 @@ def moto_server():
     """Yields its URL."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
+    script = Path(__file__).with_name("small_moto.py")
+    command = [sys.executable, "-P", script, "-H", "127.0.0.1", "-p", str(port)]
     env = os.environ | {"AWS_EC2_METADATA_DISABLED": "true"}
     with subprocess.Popen(command, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
         try:

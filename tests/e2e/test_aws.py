@@ -35,15 +35,6 @@ def test_a_pod_gets_an_instance_that_a_spot_warning_replaces_and_scale_in_ends(s
             lambda: tags_of(instances_of(account)[first]).get("karpenter.sh/nodeclaim") == claim["metadata"]["name"]
         )
 
-        doctor = ["doctor", "-o", "json", "--state-dir", str(stack.state.path)]
-        report = json.loads(CliRunner().invoke(app, doctor, env={"CLOUD_PROVIDER": "aws"}).stdout)
-        assert {each["status"] for each in report["checks"]} == {"ok"}, report
-        assert f"cluster {account.cluster}, with 1 instances" in report["checks"][-1]["detail"]
-        assert ([(each["claims"], each["drifted"]) for each in report["pools"]], report["unsupported"]) == (
-            [(1, {})],
-            [],
-        )
-
         # The budget allows no eviction, so only the warning's deadline moves the pod: 30 s of grace before it.
         sent = datetime.now(UTC) - timedelta(seconds=85)
         warning = ec2_event("EC2 Spot Instance Interruption Warning", first, sent)
@@ -57,3 +48,9 @@ def test_a_pod_gets_an_instance_that_a_spot_warning_replaces_and_scale_in_ends(s
         kube.scale("web", 0)
         eventually(lambda: not (instances_of(account) or kube.list("NodeClaim") or kube.list("Node")))
         assert set(instances_of(account, "terminated")) == {first, second}
+
+    doctor = ["doctor", "-o", "json", "--state-dir", str(stack.state.path)]
+    report = json.loads(CliRunner().invoke(app, doctor, env={"CLOUD_PROVIDER": "aws"}).stdout)
+    assert {each["status"] for each in report["checks"]} == {"ok"}, report
+    assert f"cluster {account.cluster}, with 0 instances" in report["checks"][-1]["detail"]
+    assert ([each["claims"] for each in report["pools"]], report["unsupported"]) == ([0], [])

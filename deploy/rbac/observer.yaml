@@ -21,7 +21,7 @@ rules:
     resources: [deviceclasses, resourceclaims, resourceclaimtemplates, resourceslices]
     verbs: [get, list, watch]
   - apiGroups: [karpenter.sh]
-    resources: [nodeclaims, nodepools]
+    resources: [nodeclaims, nodeoverlays, nodepools]
     verbs: [get, list, watch]
   - apiGroups: [karpenter.kwok.sh]
     resources: [kwoknodeclasses]

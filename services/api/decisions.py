@@ -136,7 +136,9 @@ def _row(recorded: ev.Recorded) -> dict[str, Any] | None:
             placed = [pod for node in nodes for pod in node.pods]
             refused = [pod for group in unschedulable for pod in group.pods]
             asked = {refusal.nodepool for group in unschedulable for refusal in group.refusals}
-            parts = [f"Launch {count(len(nodes), 'node')} for {count(len(placed), 'pod')}."] if nodes else []
+            replicas = "vacancies" in recorded.event.provenance.inputs
+            purpose = "a static pool" if replicas else count(len(placed), "pod")
+            parts = [f"Launch {count(len(nodes), 'node')} for {purpose}."] if nodes else []
             parts += [f"No pool can take {count(len(refused), 'pod')}."] if refused else []
             fields = {
                 "kind": "provision",

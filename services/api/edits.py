@@ -1,5 +1,6 @@
 """Applies manifests to a sandbox, as `kubectl apply` and the controllers would to the cluster."""
 
+import dataclasses
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -17,13 +18,15 @@ from shared.model import cluster, conditions
 from shared.model.ec2 import EC2NodeClass
 from shared.model.karpenter import NodePool, NodePoolStatus
 from shared.model.meta import KubeObject
+from shared.model.overlaying import Question, overlay, rejection_notes
+from shared.model.overlays import NodeOverlay
 from shared.model.pods import PodRecord, PodShape
 from shared.model.policy import ClusterPolicy
 from shared.model.pool_hash import hash_annotations
 
 MOST_PODS = 20_000
 
-_EDITABLE = (cluster.DaemonSet, cluster.Namespace, cluster.Service, cluster.StorageClass, ClusterPolicy)
+_EDITABLE = (cluster.DaemonSet, cluster.Namespace, cluster.Service, cluster.StorageClass, NodeOverlay, ClusterPolicy)
 # The cluster's own state of these is not for a manifest to change.
 _ONLY_IF_NEW = (cluster.Node, cluster.PersistentVolume, cluster.CSINode, cluster.VolumeAttachment)
 _STORAGE = (cluster.StorageClass, cluster.PersistentVolume, cluster.PersistentVolumeClaim)
@@ -49,11 +52,18 @@ class Edit:
                 self._put_if_new(each)
         for owner in self._population.owners:
             self._put_if_new(owner)
+        self._apply_overlays()
         self._apply_pods()
         self._apply_storage()
         if self._objects.of(cluster.DaemonSet):
             self.notes.append("A DaemonSet counts on new nodes, and on others only as far as they have room for it.")
         self.notes += (*self._population.priorities.notes(), *self._objects.notes())
+
+    def _apply_overlays(self) -> None:
+        market = self._sandbox.market
+        outcome = overlay(Question.in_view(self._view), market.catalog)
+        self._sandbox.market = dataclasses.replace(market, catalog=outcome.catalog)
+        self.notes += rejection_notes(outcome)
 
     def _put(self, new: KubeObject) -> None:
         live = self._view.get(type(new), new.key)

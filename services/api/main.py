@@ -42,7 +42,7 @@ async def start(process: Process[ApiSettings]) -> None:
     settings, log = process.settings, EventLog(process.database)
     feed, fold = process.follow_view(kinds_for(settings)), Fold(log)
     read_models = ReadModels(process.database, PROJECTIONS)
-    market = MarketReader(CloudClient(process.bus, Writer(process.name, 0), settings.cloud_provider))
+    market = MarketReader(CloudClient(process.bus, Writer(process.name, 0), settings.cloud_provider), feed.view)
     # Once it has seen the cluster it stays ready, as decisions can be read while the watcher is down.
     process.readiness.checks[FRESH_VIEW] = lambda: feed.view.fresh_until is not None
     await fold.load()

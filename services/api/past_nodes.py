@@ -60,7 +60,9 @@ async def list_past_nodes(query: Annotated[PastQuery, Query()], sources: GivenSo
 def _priced(node: PastNode, charges: Charges) -> PastNode:
     if node.usd_per_hour is not None:
         return node
-    return node.model_copy(update={"usd_per_hour": charges.listed(node.instance_type, node.zone, node.capacity_type)})
+    return node.model_copy(
+        update={"usd_per_hour": charges.listed(node.instance_type, node.zone, node.capacity_type, node.nodepool)}
+    )
 
 
 async def _project(database: Database, page: Sequence[ev.Recorded]) -> None:

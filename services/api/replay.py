@@ -25,6 +25,7 @@ from shared.planning.moves.replacing import replace_outdated
 from shared.planning.moves.review import MOVES_VERSION, Review
 from shared.planning.planner import PLANNER_VERSION, plan
 from shared.planning.problem import NewNode, Problem, Unschedulable
+from shared.planning.replicas import Vacancies, fill
 
 Decided = ev.ProvisioningDecided | ev.RemovalDecided
 Outcome = dict[Literal["node", "refusal", "removal"], list[str]]  # one line for each thing that was decided
@@ -53,7 +54,11 @@ async def replay_decision(decision_id: Annotated[str, Path(**NAME)], sources: Gi
 
 
 def replay(decided: Decided, inputs: Mapping[str, bytes]) -> why.Replay:
-    if isinstance(decided, ev.ProvisioningDecided):
+    if isinstance(decided, ev.ProvisioningDecided) and "vacancies" in inputs:
+        recorded = _provisioning(decided.nodes, ())
+        result = fill(msgspec.json.decode(inputs["vacancies"], type=Vacancies), _catalog(inputs))
+        version, replayed = PLANNER_VERSION, _provisioning(_unnamed(result.nodes), ())
+    elif isinstance(decided, ev.ProvisioningDecided):
         recorded = _provisioning(decided.nodes, decided.unschedulable)
         result = plan(msgspec.json.decode(inputs["problem"], type=Problem), _catalog(inputs))
         version, replayed = PLANNER_VERSION, _provisioning(_unnamed(result.nodes), result.unschedulable)
@@ -81,7 +86,7 @@ def replay(decided: Decided, inputs: Mapping[str, bytes]) -> why.Replay:
 
 def _needed_by(decided: Decided) -> set[str]:
     if isinstance(decided, ev.ProvisioningDecided):
-        return {"problem", "catalog"}
+        return {"vacancies" if "vacancies" in decided.provenance.inputs else "problem", "catalog"}
     return {"survey"} if decided.reason == "Empty" else {"review", "catalog"}
 
 

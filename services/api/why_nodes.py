@@ -122,6 +122,9 @@ async def _life_of(name: str, sources: Sources, stories: Stories) -> tuple[str, 
 async def _origin(claim: str, opening: ev.Recorded, stories: Stories) -> why.Origin:
     if not isinstance(planned := opening.event, ev.ClaimPlanned):
         return why.Origin(code="adopted", message="was made outside Joiner's log and adopted", at=opening.at)
+    if planned.replica:
+        message = "was launched to bring its pool up to its replicas"
+        return why.Origin(code="replicas", message=message, at=opening.at, decision=planned.decision)
     decided, pods = (
         await stories.decided(planned.decision),
         wording.count(sum(planned.expected.promised.values()), "pod"),

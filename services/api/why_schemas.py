@@ -59,7 +59,7 @@ class Blocker(Schema):
 
 
 class Origin(Schema):
-    code: Literal["pending_pods", "capacity_buffer", "replacement", "adopted"]
+    code: Literal["pending_pods", "replicas", "capacity_buffer", "replacement", "adopted"]
     message: str
     at: datetime | None
     decision: str | None = None

@@ -30,6 +30,8 @@ def of_wait(noted: ev.PodsWaiting, home: str) -> str:
 
 def of_claim_event(event: ev.Event) -> str:
     match event:
+        case ev.ClaimPlanned(expected=expected, replica=True):
+            words = f"Planned as {offer(expected.purchase)}, as a replica of its pool"
         case ev.ClaimPlanned(expected=expected):
             words = f"Planned as {offer(expected.purchase)}, for {count(sum(expected.promised.values()), 'pod')}"
         case ev.LaunchFailed(reason=reason, message=message):

@@ -26,6 +26,7 @@ from shared.model.pods import PodRecord
 from shared.model.view import Fact
 from shared.runtime.context import Context
 from shared.runtime.exposition import expose
+from shared.runtime.facts import overlay_kinds
 from shared.runtime.leadership import Lease
 from shared.runtime.service import Process, StartupError, run_service
 from shared.runtime.settings import Settings
@@ -54,7 +55,7 @@ async def start(process: Process[GatewaySettings]) -> None:
         catalog = load_catalog(settings.instance_types_file_path)
     except CatalogError as error:
         raise StartupError(str(error)) from error
-    kinds: list[type[Fact]] = [KWOKNodeClass, NodeClaim, Node]
+    kinds: list[type[Fact]] = [KWOKNodeClass, NodeClaim, *overlay_kinds(settings.feature_gates), Node]
     context, lease = await process.lead_with_view(
         kinds if settings.external_kubelet or settings.observe else [*kinds, PodRecord]
     )
@@ -79,7 +80,9 @@ async def start_on_aws(process: Process[AwsGatewaySettings]) -> None:
     from services.cloud_gateway.aws.clients import Aws
     from services.cloud_gateway.aws.provider import AwsCloud
 
-    context, lease = await process.lead_with_view([EC2NodeClass, NodeClaim, Node])
+    context, lease = await process.lead_with_view(
+        [EC2NodeClass, NodeClaim, *overlay_kinds(process.settings.feature_gates), Node]
+    )
     provider = AwsCloud(Aws(process.settings), context)
     process.spawn(provider.run())
     _serve(process, context, lease, provider)

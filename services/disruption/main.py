@@ -18,6 +18,7 @@ from services.disruption.removals import Removals
 from services.disruption.repairs import Repairs
 from services.disruption.reports import Reports
 from services.disruption.rolls import Rolls
+from services.disruption.scale_down import ScaleDown
 from services.disruption.settings import DisruptionSettings
 from services.disruption.survey import Survey
 from services.disruption.turns import Turns
@@ -30,7 +31,7 @@ from shared.runtime.service import Process, run_service
 
 def jobs(context: Context, settings: DisruptionSettings) -> list[Coroutine[Any, Any, None]]:
     context.view.in_charge = True
-    activity, market = PodActivity(context.view, context.now), MarketReader(context.cloud)
+    activity, market = PodActivity(context.view, context.now), MarketReader(context.cloud, context.view)
     rolls, marks = Rolls(context.state, settings.drift_patience), LeavingMarks(context)
     gates = settings.feature_gates
     health = Health(None if gates.node_repair else (), settings.legacy_node_repair)
@@ -42,6 +43,7 @@ def jobs(context: Context, settings: DisruptionSettings) -> list[Coroutine[Any, 
         Removals(context, settings, activity, rolls, market, health).run(),
         Backfires(context, settings).run(),
         Reports(context).run(),
+        *([ScaleDown(context).run()] if settings.feature_gates.static_capacity else ()),
         Headroom(context).run(),
         StrayMarks(context).run(),
         marks.run(),
@@ -55,7 +57,7 @@ def jobs(context: Context, settings: DisruptionSettings) -> list[Coroutine[Any, 
 async def start(process: Process[DisruptionSettings]) -> None:
     context, _ = await process.lead_with_view(kinds_for(process.settings))
     if process.settings.observe:
-        process.spawn(Advisor(context, process.settings, MarketReader(context.cloud)).run())
+        process.spawn(Advisor(context, process.settings, MarketReader(context.cloud, context.view)).run())
     else:
         process.spawn(*jobs(context, process.settings))
 

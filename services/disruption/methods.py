@@ -53,6 +53,7 @@ class Findings:
         rolls: Rolls,
         leaving: Collection[str],
         stuck: Rota,
+        with_static: bool = False,
     ) -> None:
         """`leaving` nodes are to go for a saving. `stuck` has the outdated ones whose pods found no place."""
         self._survey, self._view, self._activity, self._rolls = survey, view, activity, rolls
@@ -69,7 +70,7 @@ class Findings:
         self.stoppages: dict[str, tuple[str, str] | None] = {}  # by pool, where there is a roll
         for pool in survey.pools:
             self._find_faults(pool)
-            if not (pool.static or pool.deleting):
+            if not pool.deleting and (with_static or not pool.static):
                 staying = survey.staying(pool)
                 self._find_drift(pool, staying)
                 self._find_expiry(pool, staying)

@@ -31,6 +31,7 @@ from shared.model import conditions
 from shared.model.buffers import CapacityBuffer
 from shared.model.cluster import Node, PodDisruptionBudget
 from shared.model.karpenter import NodeClaim, NodePool
+from shared.model.overlays import NodeOverlay
 from shared.model.pods import PodRecord
 from shared.model.policy import ClusterPolicy
 from shared.model.vpa import VerticalPodAutoscaler
@@ -82,7 +83,7 @@ class Moves:
         def soon(*_: object) -> None:
             queue.add(after=_DEBOUNCE_SECONDS)
 
-        for kind in (PodRecord, NodeClaim, NodePool, ClusterPolicy, Node, PodDisruptionBudget):
+        for kind in (PodRecord, NodeClaim, NodePool, NodeOverlay, ClusterPolicy, Node, PodDisruptionBudget):
             self._context.view.on_change(kind, soon)
         for sizer in (CapacityBuffer, VerticalPodAutoscaler):
             self._context.view.on_change(sizer, soon)
@@ -101,7 +102,10 @@ class Moves:
         if not await self.buffers.refresh():
             return 2
         survey = self._take_survey()
-        found = Findings(survey, context.view, market.catalog, self._activity, self._rolls, self._leaving, self._stuck)
+        with_static = self._settings.feature_gates.static_capacity
+        found = Findings(
+            survey, context.view, market.catalog, self._activity, self._rolls, self._leaving, self._stuck, with_static
+        )
         await self._report_rolls(found.stoppages)
         self._leaving &= {each.node for each in found.consolidation.prospects}
 
@@ -147,6 +151,9 @@ class Moves:
             )
         else:
             closed |= found.outdated | self._leaving
+            gates = settings.feature_gates
+            first = gates.terminate_first_repair if method is found.repair else gates.terminate_first_drift
+            review = replace(review, keeps_replicas=gates.static_capacity, static_terminate_first=first)
         review = replace(review, closed=tuple(sorted(closed)), spot_to_spot=settings.spot_to_spot)
 
         if method is found.repair:

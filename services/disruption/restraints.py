@@ -29,7 +29,7 @@ def halt_of(view: ClusterView, pool: NodePool, reason: RemovalReason, now: datet
 
 def settings_against(pool: NodePool, reason: RemovalReason) -> Iterator[Cause]:
     subject = Subject.of(pool)
-    if pool.static:
+    if pool.static and reason in ("Empty", "Underutilized"):
         yield Cause("static_pool", f"NodePool {pool.name} has a fixed number of replicas", subject)
     elif reason in ("Empty", "Underutilized") and consolidate_after(pool) is None:
         yield Cause("never_consolidated", f"NodePool {pool.name} is never consolidated", subject)

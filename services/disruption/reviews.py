@@ -12,7 +12,7 @@ from shared.events.fleet import Machine
 from shared.model import names
 from shared.model.pod_spec import SpreadConstraint
 from shared.model.pods import PodRecord
-from shared.model.surge import lingering_shapes
+from shared.model.surge import hold_a_whole_deployment, lingering_shapes
 from shared.model.view import ClusterView
 from shared.planning.attachments import Attachments
 from shared.planning.default_spread import DefaultSpread
@@ -51,6 +51,14 @@ async def review_of(
     """Also returns the pods that would move, by key. What walks the view is done at once, the rest off the loop."""
     moving = {each.node: [pod for pod in view.pods_on(each.node) if pod.reschedulable] for each in prospects}
     lingering = {node: lingering_shapes(pods, view) if surge else () for node, pods in moving.items()}
+    static = {each.pool.name for each in snapshot.problem.pools if each.pool.static and surge}
+    handing_over = {
+        each.node
+        for each in prospects
+        if each.member.claim.pool_name in static
+        and not each.member.claim.spec.termination_grace_period
+        and hold_a_whole_deployment(moving[each.node], view)
+    }
     with_volumes = [pod for pods in moving.values() for pod in pods if pod.volume_claims]
     volumes, spread = volume_needs(view, with_volumes, Attachments(view)), DefaultSpread(view, default_spread)
     devices = device_needs(view, (pod for pods in moving.values() for pod in pods)) if dra else None
@@ -74,6 +82,7 @@ async def review_of(
                 due=each.due,
                 leaving=each.leaving,
                 lingering=lingering[each.node],
+                hands_over=each.node in handing_over,
             )
             for each in prospects
         )

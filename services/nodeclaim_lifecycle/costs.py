@@ -10,6 +10,7 @@ from shared.events import types as ev
 from shared.events.fleet import fleet
 from shared.model.cluster import DaemonSet, Node
 from shared.model.karpenter import NodeClaim, NodePool
+from shared.model.overlays import NodeOverlay
 from shared.model.pods import PodRecord
 from shared.runtime.context import Context
 from shared.runtime.work_queue import periodic
@@ -25,14 +26,14 @@ class CostRecorder:
 
     def __init__(self, context: Context, interval: timedelta = timedelta(minutes=1)) -> None:
         self._context, self._interval = context, interval
-        self._meter, self._market = Meter(context.view), MarketReader(context.cloud)
+        self._meter, self._market = Meter(context.view), MarketReader(context.cloud, context.view)
         self._queue = periodic("costs", self._sample)
         self._not_before = context.now()
         self.latest: ev.Costs | None = None
 
     async def run(self) -> None:
         view = self._context.view
-        for kind in (NodePool, NodeClaim, Node, DaemonSet):
+        for kind in (NodePool, NodeOverlay, NodeClaim, Node, DaemonSet):
             view.on_change(kind, lambda *_: self._wake())
         view.on_change(PodRecord, lambda old, new: self._wake() if changes_load(old, new) else None)
         await self._queue.run()

@@ -6,6 +6,7 @@ from services.nodeclaim_lifecycle.garbage import GarbageCollector
 from services.nodeclaim_lifecycle.metrics.reporter import Reporter
 from services.nodeclaim_lifecycle.onlooker import Onlooker
 from services.nodeclaim_lifecycle.opening import Opener
+from services.nodeclaim_lifecycle.overlays import OverlayStatus
 from services.nodeclaim_lifecycle.pools import Pools
 from services.nodeclaim_lifecycle.settings import LifecycleSettings
 from services.nodeclaim_lifecycle.standing import Standings
@@ -13,12 +14,14 @@ from shared.model.cluster import DaemonSet, Node
 from shared.model.dra import ResourceSlice
 from shared.model.karpenter import NodeClaim, NodePool
 from shared.model.pods import PodRecord
+from shared.runtime.facts import overlay_kinds
 from shared.runtime.service import Process, run_service
 
 
 async def start(process: Process[LifecycleSettings]) -> None:
     devices = () if process.settings.ignore_dra_requests else (ResourceSlice,)
-    context, _ = await process.lead_with_view([NodePool, NodeClaim, Node, DaemonSet, PodRecord, *devices])
+    overlays = overlay_kinds(process.settings.feature_gates)
+    context, _ = await process.lead_with_view([NodePool, NodeClaim, Node, DaemonSet, PodRecord, *devices, *overlays])
     costs = CostRecorder(context, process.settings.cost_sample_interval)
     process.spawn(costs.run())
     if process.settings.observe:
@@ -26,6 +29,8 @@ async def start(process: Process[LifecycleSettings]) -> None:
         return
     per_object = not process.settings.disable_cluster_state_observability
     process.spawn(Reporter(context, lambda: costs.latest, per_object=per_object).run())
+    if overlays:
+        process.spawn(OverlayStatus(context).run())
     pools, garbage = Pools(context), GarbageCollector(context, process.settings)
     claims = Claims(context, process.settings, pools)
     process.spawn(pools.run(), claims.run(), Standings(context).run(), Opener(context).run())

@@ -44,7 +44,7 @@ logger = structlog.get_logger()
 
 class BufferFiller:
     def __init__(self, context: Context, settings: ProvisionerSettings) -> None:
-        self._context, self._market = context, MarketReader(context.cloud)
+        self._context, self._market = context, MarketReader(context.cloud, context.view)
         self._snapshots = Snapshots(context.view, context.state, settings, count_removals=True)
         self._seater = Seater(context.view, settings.scheduler_config)
         self._queue = periodic("buffers", self._one_pass)

@@ -51,9 +51,11 @@ class ClaimCreator:
         await context.gate.record(ev.ClaimCreated(name, claim.uid) if claim else ev.ClaimClosed(name, "never_created"))
         if claim and (expected := history.expected):
             bought, whom = expected.purchase, "moving" if history.replaces else "waiting"
+            pods = sum(expected.promised.values())
+            purpose = f"for {pods} {whom} pod(s)" if pods else "as a replica of its pool"
             message = (
                 f"planned as {bought.instance_type} at ${bought.usd_per_hour:.4f} an hour "
-                f"for {sum(expected.promised.values())} {whom} pod(s), by decision {history.decision}"
+                f"{purpose}, by decision {history.decision}"
             )
             context.effects.notify(claim, Notice("Planned", message))
 

@@ -3,6 +3,7 @@
 from services.provisioner.buffers import BufferFiller
 from services.provisioner.creation import ClaimCreator
 from services.provisioner.provisioning import Provisioner
+from services.provisioner.replicas import ScaleUp
 from services.provisioner.settings import ProvisionerSettings
 from services.provisioner.sizes import SizeRecorder
 from shared.capacity.snapshot import kinds_for
@@ -17,6 +18,8 @@ async def start(process: Process[ProvisionerSettings]) -> None:
     process.spawn(ClaimCreator(context).run(), SizeRecorder(context).run(), provisioner.run())
     if process.settings.feature_gates.capacity_buffer:
         process.spawn(BufferFiller(context, process.settings).run())
+    if process.settings.feature_gates.static_capacity:
+        process.spawn(ScaleUp(context, process.settings, provisioner.market).run())
 
 
 def main() -> None:

@@ -47,7 +47,7 @@ class Provisioner:
         self._snapshots = Snapshots(context.view, context.state, settings)
         self._pool_checks = PoolChecks(context.view)
         self._holdouts = Holdouts()
-        self._market = MarketReader(context.cloud)
+        self.market = MarketReader(context.cloud, context.view)
 
     async def run(self) -> None:
         self._context.fold.on_event(self._triggers.on_event)
@@ -64,11 +64,11 @@ class Provisioner:
             return 0.5
         if not self._triggers.take_turn():
             return RECHECK_SECONDS
-        if self._market.latest and not self._has_work():
+        if self.market.latest and not self._has_work():
             await context.gate.try_record(*waits.ended({}, context.state), *proposals.releases(context.state))
             _UNSCHEDULABLE.labels("provisioner").set(0)
             return RECHECK_SECONDS
-        if not (market := await self._market.read()):
+        if not (market := await self.market.read()):
             return 0.5
         await context.fold.catch_up()
         if self._pool_checks.worth_waiting_for(context.now()):

@@ -10,6 +10,7 @@ from shared.model import names
 from shared.model.cluster import Node, PersistentVolumeClaim
 from shared.model.deleted_pools import needs_turn
 from shared.model.karpenter import NodeClaim, NodePool
+from shared.model.overlays import NodeOverlay
 from shared.model.pods import PodRecord
 from shared.model.policy import ClusterPolicy
 from shared.model.view import ClusterView
@@ -44,6 +45,7 @@ class Triggers:
         view.on_change(Node, self._on_node)
         view.on_change(NodeClaim, self._on_claim)
         view.on_change(NodePool, self._on_pool)
+        view.on_change(NodeOverlay, lambda *_: wake(0))
         view.on_change(ClusterPolicy, lambda *_: wake(0))
         view.on_change(PersistentVolumeClaim, self._on_volume_claim)
 

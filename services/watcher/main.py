@@ -11,16 +11,23 @@ from shared.model.buffers import BUFFER_KINDS, CapacityBuffer, StoredTemplate
 from shared.model.cluster import Node
 from shared.model.dra import DRA_KINDS
 from shared.model.meta import KubeObject
+from shared.model.overlays import NodeOverlay
 from shared.model.providers import foreign_class_kinds
 from shared.model.surge import SURGE_KINDS
 from shared.model.vpa import VerticalPodAutoscaler
 from shared.planning.inputs import DEFAULT_SPREAD_KINDS
-from shared.runtime.facts import WATCHED
+from shared.runtime.facts import WATCHED, overlay_kinds
 from shared.runtime.service import Process, run_service, utc_now
 from shared.runtime.settings import SchedulerConfig, Settings
 
 # Watched only behind a gate. Their CRDs may be missing.
-_ADD_ONS: tuple[type[KubeObject], ...] = (CapacityBuffer, StoredTemplate, VerticalPodAutoscaler, *DRA_KINDS)
+_ADD_ONS: tuple[type[KubeObject], ...] = (
+    NodeOverlay,
+    CapacityBuffer,
+    StoredTemplate,
+    VerticalPodAutoscaler,
+    *DRA_KINDS,
+)
 
 
 class WatcherSettings(Settings):
@@ -36,6 +43,7 @@ async def start(process: Process[WatcherSettings]) -> None:
     gates = process.settings.feature_gates
     asked_for = (*(BUFFER_KINDS if gates.capacity_buffer else ()), *prediction_kinds(process.settings))
     asked_for += () if process.settings.ignore_dra_requests else DRA_KINDS
+    asked_for += overlay_kinds(gates)
     unneeded = [each for each in (*unneeded, *_ADD_ONS) if each not in asked_for]
     # An observer installs no CRDs. To a Joiner that acts, missing claims would make every instance an orphan.
     optional = process.settings.observe

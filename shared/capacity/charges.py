@@ -30,13 +30,15 @@ class Charges:
     def price(self, member: Machine) -> float | None:
         """Today's price of its offering, else what it was bought for, else None."""
         labels, purchase = member.claim.labels, member.history.purchase if member.history else None
-        listed = self.listed(labels.get(names.INSTANCE_TYPE), labels.get(names.ZONE), labels.get(names.CAPACITY_TYPE))
+        instance_type, zone, capacity_type = map(labels.get, (names.INSTANCE_TYPE, names.ZONE, names.CAPACITY_TYPE))
+        listed = self.listed(instance_type, zone, capacity_type, member.claim.pool_name)
         return purchase.usd_per_hour if listed is None and purchase else listed
 
-    def listed(self, instance_type: str | None, zone: str | None, capacity_type: str | None) -> float | None:
+    def listed(self, instance_type: str | None, zone: str | None, capacity_type: str | None, pool: str) -> float | None:
+        """With the pool's NodeOverlays."""
         offerings = found.offerings if (found := self._types.get(instance_type or "")) else ()
-        where = zone, capacity_type
-        return next((each.usd_per_hour for each in offerings if (each.zone, each.capacity_type) == where), None)
+        offering = next((each for each in offerings if (each.zone, each.capacity_type) == (zone, capacity_type)), None)
+        return self._catalog.adjustments_for(pool).price(instance_type or "", offering) if offering else None
 
     def of(self, member: Machine) -> Resources:
         """What is not known yet, or any more, is taken to be the most that its claim allows."""

@@ -1,11 +1,15 @@
 """The cloud's catalog, and what is sold out."""
 
-from dataclasses import dataclass, replace
+import asyncio
+from dataclasses import dataclass, field, replace
 
 import structlog
 
 from shared.events.admission import Input
 from shared.model.catalog import Catalog, OfferingKey
+from shared.model.meta import Condition
+from shared.model.overlaying import Overlayer, Question
+from shared.model.view import ClusterView
 from shared.runtime.cloud import CloudClient, CloudError
 
 logger = structlog.get_logger()
@@ -17,23 +21,38 @@ class Market:
     catalog: Catalog
     catalog_input: Input
     sold_out: tuple[OfferingKey, ...]
+    rejected_overlays: dict[str, Condition] = field(default_factory=dict)
 
 
 class MarketReader:
-    def __init__(self, cloud: CloudClient) -> None:
-        self._cloud = cloud
+    def __init__(self, cloud: CloudClient, view: ClusterView) -> None:
+        """The view's NodeOverlays are applied to the catalog."""
+        self._cloud, self._view, self._overlayer = cloud, view, Overlayer()
+        self._listed: Market | None = None
         self.latest: Market | None = None
 
     async def read(self) -> Market | None:
         """Read before each plan, so that a shortage which failed the last launch is known."""
-        known = self.latest
+        if not (listed := await self._read_listed()):
+            return None
+        question, known = Question.in_view(self._view), self.latest
+        catalog, rejected = self._overlayer.known(question, listed.catalog) or await asyncio.to_thread(
+            self._overlayer.outcome, question, listed.catalog
+        )
+        same = next((each for each in (listed, known) if each and each.catalog is catalog), None)
+        stored = same.catalog_input if same else Input.of(catalog)
+        self.latest = Market(listed.digest, catalog, stored, listed.sold_out, rejected)
+        return self.latest
+
+    async def _read_listed(self) -> Market | None:
+        known = self._listed
         try:
             reply = await self._cloud.market(known.digest if known else "")
         except CloudError as error:
             logger.warning("cannot read the catalog", error=str(error))
             return known
         if reply.catalog:
-            self.latest = Market(reply.catalog_digest, reply.catalog, Input.of(reply.catalog), reply.sold_out)
+            self._listed = Market(reply.catalog_digest, reply.catalog, Input.of(reply.catalog), reply.sold_out)
         elif known:
-            self.latest = replace(known, sold_out=reply.sold_out)
-        return self.latest
+            self._listed = replace(known, sold_out=reply.sold_out)
+        return self._listed

@@ -8,8 +8,6 @@ from shared.model.karpenter import NodePool
 def why_unusable(pool: NodePool, standing: Standing) -> str:
     if pool.deleting:
         return "it is being deleted"
-    if pool.static:
-        return "it is static, so it launches nothing for pending pods"
     if is_unchecked(pool):
         return "its latest change has not been checked yet"
     if not pool.status.is_true(conditions.READY):

@@ -17,6 +17,7 @@ from shared.model.providers import CloudProvider
 from shared.model.view import ClusterView, Fact
 from shared.planning.planner import plan
 from shared.planning.problem import Plan
+from shared.planning.replicas import plan_with_replicas
 
 
 class Sandbox:
@@ -32,6 +33,7 @@ class Sandbox:
         self.view, self.state, self.market, self.now = ClusterView(provider), state, market, now
         self.put(*facts)
         self._snapshots = Snapshots(self.view, state, settings)
+        self._keeps_replicas = settings.feature_gates.static_capacity
 
     def put(self, *facts: Fact) -> None:
         for each in facts:
@@ -54,7 +56,8 @@ class Sandbox:
     def plan(self) -> Plan:
         """What the provisioner would do now."""
         market = self.market
-        return plan(self._snapshots.take(market.sold_out, self.now, market.catalog).problem, market.catalog)
+        problem = self._snapshots.take(market.sold_out, self.now, market.catalog).problem
+        return plan_with_replicas(problem, market.catalog)[0] if self._keeps_replicas else plan(problem, market.catalog)
 
 
 def capture(

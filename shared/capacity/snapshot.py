@@ -15,7 +15,7 @@ from shared.capacity.predictions import Predictions, prediction_kinds
 from shared.capacity.settings import PlannerSettings
 from shared.capacity.sizes import Sizes, capped, known_sizes
 from shared.catalogs.kwok import reservation_of
-from shared.events.fleet import Machine, by_pool, fleet, usage
+from shared.events.fleet import Machine, by_pool, fleet, pool_usage
 from shared.events.revisions import current_revision
 from shared.events.setbacks import standing_of
 from shared.events.state import State
@@ -42,6 +42,7 @@ from shared.planning.inputs import (
     with_residents,
 )
 from shared.planning.problem import ExistingNode, PoolState, Problem
+from shared.runtime.facts import overlay_kinds
 
 _PROMISE_TIME = timedelta(minutes=1)  # how long kube-scheduler may take to fill a new node
 
@@ -70,6 +71,7 @@ def kinds_for(settings: PlannerSettings) -> list[type[Fact]]:
         *(BUFFER_KINDS if settings.feature_gates.capacity_buffer else ()),
         *prediction_kinds(settings),
         *(() if settings.ignore_dra_requests else DRA_KINDS),
+        *overlay_kinds(settings.feature_gates),
     ]
 
 
@@ -115,7 +117,7 @@ class Snapshots:
             if self._view.owns(pool.node_class_ref):
                 standing = standing_of(pool, self._view, self._state, now)
                 observed = sizes.get(current_revision(self._view, pool).node_class, {})
-                used, unusable = usage(members[pool.name]), why_unusable(pool, standing)
+                used, unusable = pool_usage(pool, members[pool.name]), why_unusable(pool, standing)
                 yield PoolState(pool, used, unusable, bool(standing.trouble), observed)
 
     def _nodes(

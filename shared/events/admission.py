@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Literal
 
 from shared.events import types as ev
-from shared.events.fleet import Machine, budget_left, by_pool, fleet, usage
+from shared.events.fleet import Machine, budget_left, by_pool, fleet, pool_usage, vacancies
 from shared.events.state import State
 from shared.model.halts import why_halted
 from shared.model.karpenter import NodePool
@@ -78,7 +78,10 @@ def _check_claims(
         if pool is None or pool.deleting:
             yield Rejection("outdated", f"NodePool {pool_name} is gone")
             continue
-        used, added = usage(members[pool_name]), total(event.expected.ceiling | {"nodes": 1} for event in events)
+        if (replicas := sum(event.replica for event in events)) and replicas > vacancies(pool, members[pool_name]):
+            yield Rejection("outdated", f"NodePool {pool_name} would pass its replicas")
+        used = pool_usage(pool, members[pool_name])
+        added = total(event.expected.ceiling | {"nodes": 1} for event in events)
         for name, limit in parse_resources(pool.spec.limits).items():
             if added.get(name) and used.get(name, 0) + added[name] > limit:
                 yield Rejection(

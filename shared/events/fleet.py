@@ -1,7 +1,7 @@
 """The fleet as the view and the log show it together, so that work in flight counts."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
@@ -108,6 +108,16 @@ def by_pool(machines: Iterable[Machine]) -> defaultdict[str, list[Machine]]:
 def usage(machines: Iterable[Machine]) -> Resources:
     """What counts against limits. Nodes being deleted do not, or a full pool could never replace one."""
     return total(each.capacity | {"nodes": 1} for each in machines if not each.deleting)
+
+
+def pool_usage(pool: NodePool, machines: Collection[Machine]) -> Resources:
+    """A static pool's node counts until it has gone, as its limit may stand for licences or reserved machines."""
+    return usage(machines) | {"nodes": len(machines)} if pool.static else usage(machines)
+
+
+def vacancies(pool: NodePool, machines: Iterable[Machine]) -> int:
+    """How many claims a static pool lacks. One that awaits its replacement still counts."""
+    return (pool.spec.replicas or 0) - sum(not each.deleting for each in machines)
 
 
 def budget_left(

@@ -6,6 +6,7 @@ from shared.manifests.workloads import CronJob, Job, Replicated
 from shared.model.cluster import DaemonSet, Node, PersistentVolume, PersistentVolumeClaim
 from shared.model.karpenter import NodePool
 from shared.model.meta import KubeObject
+from shared.model.overlays import NodeOverlay, overlay_errors
 from shared.model.pod_spec import Pod, PodSpec
 from shared.model.policy import CAPPED, POLICY_NAME, ClusterPolicy
 from shared.model.pool_validation import validation_errors
@@ -18,6 +19,8 @@ def faults_of(decoded: KubeObject) -> Iterator[str]:
     match decoded:
         case NodePool():
             yield from validation_errors(decoded)
+        case NodeOverlay():
+            yield from overlay_errors(decoded.spec)
         case ClusterPolicy():
             yield from _policy_faults(decoded)
         case Node():

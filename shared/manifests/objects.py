@@ -17,6 +17,7 @@ from shared.model import cluster
 from shared.model.ec2 import EC2NodeClass
 from shared.model.karpenter import NodePool
 from shared.model.meta import Json, KubeObject
+from shared.model.overlays import NodeOverlay
 from shared.model.policy import ClusterPolicy
 
 T = TypeVar("T", bound=KubeObject)
@@ -49,6 +50,7 @@ _KINDS = {
     "Namespace": _Kind(cluster.Namespace, namespaced=False),
     "Node": _Kind(cluster.Node, namespaced=False),
     "NodePool": _Kind(NodePool, ("karpenter.sh",), namespaced=False),
+    "NodeOverlay": _Kind(NodeOverlay, ("karpenter.sh",), namespaced=False),
     "EC2NodeClass": _Kind(EC2NodeClass, ("karpenter.k8s.aws",), namespaced=False),
     "ClusterPolicy": _Kind(ClusterPolicy, ("joiner.sh",), namespaced=False),
     "Provisioner": _Kind(NodePool, ("karpenter.sh",), namespaced=False),
@@ -126,7 +128,7 @@ def _add(objects: Objects, manifest: Any, document: Document) -> None:
             raise ValueError(f"apiVersion: {api_version!r} is not one that has this kind")
         if model is NodePool and api_version != NodePool.API_VERSION:
             raise ValueError(f"apiVersion: {_why_not_served(api_version)}")
-        if model is EC2NodeClass and api_version != model.API_VERSION:
+        if model in (EC2NodeClass, NodeOverlay) and api_version != model.API_VERSION:
             raise ValueError(f"apiVersion: {api_version} is not served. Convert it to {model.API_VERSION}")
         decoded = _decoded(manifest | {"metadata": metadata}, model)
         if faults := list(faults_of(decoded)):

@@ -18,6 +18,11 @@ class Offering(Value, frozen=True, gc=False):
     reservation: str = ""  # the ID of the capacity reservation that it draws on
     reservation_slots: int = 0  # how many machines that holds in all
 
+    @property
+    def place(self) -> str:
+        """Tells it from its type's other offerings."""
+        return f"{self.zone} {self.capacity_type} {self.reservation}".rstrip()
+
 
 class InstanceType(Value, frozen=True):
     name: str
@@ -72,6 +77,34 @@ class ClassTerms(Value, frozen=True):
         return offering.zone in self.zones and (not offering.reservation or offering.reservation in self.reservations)
 
 
+class Adjustments(Value, frozen=True):
+    """What NodeOverlays change for one pool, by instance type."""
+
+    prices: dict[str, dict[str, float]] = {}  # and by the offering's place
+    capacity: dict[str, Resources] = {}
+
+    def price(self, type_name: str, offering: Offering) -> float:
+        of_type = self.prices.get(type_name)
+        return of_type.get(offering.place, offering.usd_per_hour) if of_type else offering.usd_per_hour
+
+    def resized(self, instance_type: InstanceType) -> InstanceType:
+        if not (added := self.capacity.get(instance_type.name)):
+            return instance_type
+        capacity, allocatable = instance_type.capacity, instance_type.allocatable | added
+        if pages := sum(added[name] - capacity.get(name, 0) for name in added if name.startswith("hugepages-")):
+            allocatable["memory"] = max(0, allocatable.get("memory", 0) - pages)
+        return replace(instance_type, capacity=capacity | added, allocatable=allocatable)
+
+    def applied(self, instance_type: InstanceType) -> InstanceType:
+        if (name := instance_type.name) in self.prices:
+            repriced = (replace(each, usd_per_hour=self.price(name, each)) for each in instance_type.offerings)
+            instance_type = replace(instance_type, offerings=tuple(repriced))
+        return self.resized(instance_type)
+
+
+_UNADJUSTED = Adjustments()
+
+
 class Catalog(Value, frozen=True, weakref=True):
     """Changes seldom. What is sold out just now is kept apart, as `OfferingKey`s."""
 
@@ -79,6 +112,11 @@ class Catalog(Value, frozen=True, weakref=True):
     classes: dict[str, ClassTerms] | None = None  # by name. None: every class can launch everything, as it is listed
     sizings: tuple[Sizing, ...] = ()
     cloud_labels: tuple[str, ...] = ()  # keys that a pool cannot give a value, even if no offering has them
+    adjustments: tuple[Adjustments, ...] = ()  # none without NodeOverlays. `types` stay as the cloud lists them
+    adjusted_pools: dict[str, int] = {}  # places in `adjustments`. Any other pool has the first
+
+    def adjustments_for(self, pool: str) -> Adjustments:
+        return self.adjustments[self.adjusted_pools.get(pool, 0)] if self.adjustments else _UNADJUSTED
 
     def types_for(self, node_class: str) -> Sequence[InstanceType]:
         """With that class's sizes, and only the offerings that it can launch."""

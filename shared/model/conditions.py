@@ -27,6 +27,7 @@ VALIDATION_SUCCEEDED = "ValidationSucceeded"
 NODE_CLASS_READY = "NodeClassReady"
 NODE_REGISTRATION_HEALTHY = "NodeRegistrationHealthy"
 DRIFT_ROLL_HEALTHY = "DriftRollHealthy"
+ROOM_FOR_REPLICAS = "RoomForReplicas"
 ROOM_FOR_REPLACEMENT = "RoomForReplacement"
 
 

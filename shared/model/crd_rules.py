@@ -37,7 +37,7 @@ _BOUNDED_KEY = _KEY | {"maxLength": LONGEST_PREFIX + LONGEST_NAME}
 _INT64 = {"format": "int64"}
 _NOT_EMPTY = {"minLength": 1}
 _ATOMIC = {"x-kubernetes-list-type": "atomic"}
-_KEYED_BY_TYPE = {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]}
+KEYED_BY_TYPE = {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]}
 
 
 def _closed_domain(domain: str, open_keys: Sequence[str]) -> Check:
@@ -219,7 +219,7 @@ NODE_POOL = Rules(
         "status": Rules(
             "What the pool has now.",
             fields={
-                "conditions": condition_rules(_KEYED_BY_TYPE),
+                "conditions": condition_rules(KEYED_BY_TYPE),
                 "resources": Rules("The summed capacity of launched nodes that are not on their way out."),
                 "nodes": Rules("How many such nodes there are.", _INT64 | {"default": 0}),
                 "nodeClassObservedGeneration": Rules("The NodeClass generation that was last seen.", _INT64),
@@ -227,6 +227,8 @@ NODE_POOL = Rules(
         ),
     },
 )
+
+CLAIM_REQUIREMENTS = _requirements("Constraints that the node's labels meet.", _CLAIM_KEYS)
 
 NODE_CLAIM = Rules(
     "A NodeClaim asks for one node, and follows it until its instance is gone.",
@@ -238,14 +240,14 @@ NODE_CLAIM = Rules(
             fields={
                 **_NODE_FIELDS,
                 "nodeClassRef": _NODE_CLASS_REF,
-                "requirements": _requirements("Constraints that the node's labels meet.", _CLAIM_KEYS),
+                "requirements": CLAIM_REQUIREMENTS,
                 "resources": Rules("The room that is needed.", fields={"requests": Rules("The least that must fit.")}),
             },
         ),
         "status": Rules(
             "What came of the claim.",
             fields={
-                "conditions": condition_rules(_KEYED_BY_TYPE, reason_required=False),
+                "conditions": condition_rules(KEYED_BY_TYPE, reason_required=False),
                 "providerID": Rules("The instance, as the provider names it."),
                 "imageID": Rules("The image that the instance runs."),
                 "nodeName": Rules("The Node, once it has registered."),

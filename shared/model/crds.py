@@ -8,11 +8,13 @@ from shared.model import conditions, crd_rules, names
 from shared.model.buffers import CapacityBuffer
 from shared.model.crd_buffer_rules import CAPACITY_BUFFER
 from shared.model.crd_ec2_rules import EC2_NODE_CLASS
+from shared.model.crd_overlay_rules import NODE_OVERLAY
 from shared.model.crd_policy_rules import CLUSTER_POLICY
 from shared.model.crd_schema import Rules, object_schema
 from shared.model.ec2 import EC2NodeClass
 from shared.model.karpenter import KWOKNodeClass, NodeClaim, NodePool
 from shared.model.meta import Json, KubeObject
+from shared.model.overlays import NodeOverlay
 from shared.model.policy import ClusterPolicy
 from shared.model.providers import CloudProvider, foreign_class_kinds
 
@@ -23,6 +25,7 @@ def crd_manifests(provider: CloudProvider | None = None) -> list[Json]:
     manifests = [
         _crd(NodePool, crd_rules.NODE_POOL, columns=_POOL_COLUMNS, scale=scale),
         _crd(NodeClaim, crd_rules.NODE_CLAIM, columns=_CLAIM_COLUMNS),
+        _crd(NodeOverlay, NODE_OVERLAY, columns=_OVERLAY_COLUMNS, short_names=["overlays"]),
         _crd(KWOKNodeClass, crd_rules.KWOK_NODE_CLASS, short_names=["kwoknc", "kwokncs"]),
         _crd(EC2NodeClass, EC2_NODE_CLASS, columns=_EC2_COLUMNS, short_names=["ec2nc", "ec2ncs"]),
         _crd(ClusterPolicy, CLUSTER_POLICY, columns=_POLICY_COLUMNS, short_names=["joinerpolicy"], category="joiner"),
@@ -102,6 +105,8 @@ _POOL_COLUMNS = [
     _column("CPU", ".status.resources.cpu", wide=True),
     _column("Memory", ".status.resources.memory", wide=True),
 ]
+
+_OVERLAY_COLUMNS = [*_READY_AND_AGE, _column("Weight", ".spec.weight", "integer", wide=True)]
 
 _EC2_COLUMNS = [*_READY_AND_AGE, _column("Role", ".spec.role", wide=True)]
 

@@ -21,13 +21,19 @@ def awaits_pause(view: ClusterView, pool: NodePool) -> bool:
     return view.in_charge and is_karpenters(pool, view)
 
 
-def why_halted(view: ClusterView, pool: NodePool, reason: str, now: datetime) -> str:
-    """Empty if the pool's nodes may go for that reason now."""
-    policy, own_windows = policy_of(view), pool.annotations.get(names.MAINTENANCE_WINDOWS, "[]")
-    if policy.paused:
+def why_paused(view: ClusterView, pool: NodePool) -> str:
+    if policy_of(view).paused:
         return "voluntary disruption is paused for all pools"
     if is_paused(pool) or awaits_pause(view, pool):
         return f"voluntary disruption is paused for NodePool {pool.name}"
+    return ""
+
+
+def why_halted(view: ClusterView, pool: NodePool, reason: str, now: datetime) -> str:
+    """Empty if the pool's nodes may go for that reason now."""
+    policy, own_windows = policy_of(view), pool.annotations.get(names.MAINTENANCE_WINDOWS, "[]")
+    if pause := why_paused(view, pool):
+        return pause
     return _why_closed(f"the {ClusterPolicy.KIND}", lambda: policy.maintenance_windows, reason, now) or _why_closed(
         f"NodePool {pool.name}", lambda: parse_windows(own_windows), reason, now
     )

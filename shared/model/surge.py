@@ -72,6 +72,21 @@ def can_surge(pod: PodRecord, view: ClusterView, budgets: Sequence[PodDisruption
     return met and may_run_twice(pod, deployment, budgets, view)
 
 
+def hold_a_whole_deployment(pods: Iterable[PodRecord], view: ClusterView) -> bool:
+    """Whether they are all of some Deployment's replicas, of which a drain would surge the last."""
+    ready: dict[str, list[PodRecord]] = {}
+    for pod in (each for each in pods if each.ready and each.active):
+        ready.setdefault(deployment_key(pod), []).append(pod)
+    return any(
+        (deployment := view.get(Deployment, key))
+        and len(own) >= deployment.spec.replicas
+        and may_run_twice(
+            own[0], deployment, [each for each in view.all(PodDisruptionBudget) if each.covers(own[0])], view
+        )
+        for key, own in ready.items()
+    )
+
+
 def lingering_shapes(pods: Iterable[PodRecord], view: ClusterView) -> tuple[PodShape, ...]:
     """Of a departing node's pods, those that are still there when their successors are placed, and bear on where."""
     return tuple(

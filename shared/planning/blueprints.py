@@ -27,7 +27,7 @@ class Pool:
     def __init__(self, state: PoolState, market: Market) -> None:
         pool, template = state.pool, state.pool.spec.template.spec
         self.state = state
-        self.market = market = market.of_class(pool.node_class_ref.name)
+        self.market = market = market.of_pool(pool.name, pool.node_class_ref.name)
         self.name = pool.name
         self.weight = pool.spec.weight or 0
         self.taints = template.taints or ()

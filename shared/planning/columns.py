@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import ArrayLike, NDArray
 
 from shared.model import names
-from shared.model.catalog import Catalog, ClassTerms, InstanceType, OfferingKey
+from shared.model.catalog import Catalog, ClassTerms, InstanceType, Offering, OfferingKey
 from shared.model.selectors import Requirement
 
 Mask = NDArray[np.bool_]
@@ -59,6 +60,8 @@ class Columns:
         self.types = types = catalog.types
         self._classes, self._sizings = catalog.classes, catalog.sizings
         listed = [(index, offering) for index, each in enumerate(types) for offering in each.offerings]
+        self._adjustments, self._adjusted_pools = catalog.adjustments, catalog.adjusted_pools
+        listed, priced_for = _at_each_price(listed, catalog)
         type_of = np.array([index for index, _ in listed], np.intp)
         usd_per_hour = np.array([offering.usd_per_hour for _, offering in listed], np.float64)
         self.special: Mask = np.array([_has_special_hardware(each) for each in types], np.bool_)
@@ -66,6 +69,7 @@ class Columns:
         order = np.argsort(cost, kind="stable")
 
         self.offerings = [listed[index][1] for index in order.tolist()]
+        self._priced_for = [each[order] for each in priced_for]
         self.type_of: Indices = type_of[order]
         self.usd_per_hour: Amounts = usd_per_hour[order]
         self.cost: Amounts = cost[order]  # what offerings are ranked by
@@ -74,7 +78,8 @@ class Columns:
         self.reservations = {index: each for index, each in enumerate(self.offerings) if each.reservation}
         self.reserved: Mask = np.array([each.capacity_type == names.RESERVED for each in self.offerings], np.bool_)
 
-        self.resources = sorted({name for each in types for name in each.capacity})
+        added = {name for each in catalog.adjustments for resources in each.capacity.values() for name in resources}
+        self.resources = sorted({name for each in types for name in each.capacity} | added)
         own_keys = {key for offering in self.offerings for key in offering.labels or ()}
         self.offering_keys = (names.ZONE, names.CAPACITY_TYPE, *sorted(own_keys - {names.ZONE, names.CAPACITY_TYPE}))
         self.keys = frozenset((names.INSTANCE_TYPE, *self.offering_keys, *catalog.cloud_labels)).union(
@@ -87,6 +92,7 @@ class Columns:
         self._amounts = lru_cache(maxsize=256)(self._amounts_of)
         self._of_terms = lru_cache(maxsize=None)(self._on_terms)
         self._sized = lru_cache(maxsize=None)(self._with_sizing)
+        self._adjusted = lru_cache(maxsize=None)(self._with_adjustments)
 
     def __len__(self) -> int:
         return len(self.offerings)
@@ -94,6 +100,18 @@ class Columns:
     def of_class(self, node_class: str) -> "Columns":
         """The same offerings in the same order, with that class's sizes, and `launchable` narrowed to what it can."""
         return self if self._classes is None else self._of_terms(self._classes.get(node_class))
+
+    def of_pool(self, pool: str, node_class: str) -> "Columns":
+        """As `of_class`, with the sizes that NodeOverlays give the pool, and only its own prices launchable."""
+        of_class = self.of_class(node_class)
+        return self._adjusted(of_class, self._adjusted_pools.get(pool, 0)) if self._adjustments else of_class
+
+    def _with_adjustments(self, of_class: "Columns", place: int) -> "Columns":
+        own = copy.copy(of_class)
+        own.types = tuple(map(self._adjustments[place].resized, of_class.types))
+        own.launchable = of_class.launchable & self._priced_for[place]
+        own._amounts = lru_cache(maxsize=256)(own._amounts_of)
+        return own
 
     def _on_terms(self, terms: ClassTerms | None) -> "Columns":
         narrowed = copy.copy(self._sized(terms.sizing) if terms else self)
@@ -113,6 +131,9 @@ class Columns:
         for requirement in requirements:
             if requirement.key in self.keys:
                 met &= self._allowed(requirement)
+            elif self._adjustments and (requirement.key, requirement.operator) == (names.NODEPOOL, "In"):
+                places = (self._adjusted_pools.get(pool, 0) for pool in requirement.values)
+                met &= np.logical_or.reduce([self._priced_for[place] for place in places])
         return met
 
     def on_sale(self, sold_out: Iterable[OfferingKey]) -> Mask:
@@ -161,6 +182,24 @@ class Columns:
 
     def _amounts_of(self, field: str, resource: str) -> Amounts:
         return np.array([getattr(each, field).get(resource, 0) for each in self.types], np.float64)
+
+
+def _at_each_price(
+    listed: list[tuple[int, Offering]], catalog: Catalog
+) -> tuple[list[tuple[int, Offering]], list[Mask]]:
+    """An offering that pools price differently gets an entry for each price, so that all pools share one order.
+
+    Also returns the entries that hold for each of the catalog's adjustments.
+    """
+    if not catalog.adjustments:
+        return listed, []
+    entries, holds = [], []
+    for index, offering in listed:
+        prices = [each.price(catalog.types[index].name, offering) for each in catalog.adjustments]
+        for price in dict.fromkeys(prices):
+            entries.append((index, replace(offering, usd_per_hour=price)))
+            holds.append([each == price for each in prices])
+    return entries, list(np.array(holds, np.bool_).reshape(len(entries), len(catalog.adjustments)).T)
 
 
 def _has_special_hardware(instance_type: InstanceType) -> bool:

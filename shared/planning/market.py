@@ -60,9 +60,9 @@ class Market:
                 by_type = np.array([self._devices.get(each, {}).get(name, 0) for each in columns.type_names])
                 self._allocatable[row] = by_type[columns.type_of]
 
-    def of_class(self, node_class: str) -> "Market":
-        """The same market, measured in that class's sizes."""
-        columns = self.columns.of_class(node_class)
+    def of_pool(self, pool: str, node_class: str) -> "Market":
+        """The same market, measured in the sizes that the pool gets."""
+        columns = self.columns.of_pool(pool, node_class)
         if columns is self.columns:
             return self
         if columns not in self._of_classes:

@@ -15,6 +15,7 @@ from shared.model.deployments import Deployment
 from shared.model.dra import DRA_KINDS
 from shared.model.karpenter import NodeClaim, NodePool
 from shared.model.meta import KubeObject, Value
+from shared.model.overlays import NodeOverlay
 from shared.model.pod_spec import Pod
 from shared.model.pods import PodRecord
 from shared.model.policy import ClusterPolicy
@@ -23,11 +24,13 @@ from shared.model.takeover import KarpenterLease
 from shared.model.view import Fact
 from shared.model.vpa import VerticalPodAutoscaler
 from shared.planning.inputs import DEFAULT_SPREAD_KINDS, INPUT_KINDS
+from shared.runtime.feature_gates import FeatureGates
 
 WATCHED: tuple[type[KubeObject], ...] = (
     NodePool,
     *CLASS_KINDS.values(),
     NodeClaim,
+    NodeOverlay,
     ClusterPolicy,
     KarpenterLease,
     PodDisruptionBudget,
@@ -44,6 +47,11 @@ FACT_TYPES: dict[str, type[Fact]] = {kind.PLURAL: PodRecord if kind is Pod else 
 
 MARKER_SECONDS = 1
 ANY_MARKER = "facts.*.core.marker"
+
+
+def overlay_kinds(gates: FeatureGates) -> tuple[type[KubeObject], ...]:
+    """What a view needs to apply NodeOverlays."""
+    return (NodeOverlay, NodePool) if gates.node_overlay else ()
 
 
 class Generation(Value, frozen=True, order=True):

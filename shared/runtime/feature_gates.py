@@ -19,7 +19,7 @@ class FeatureGates(BaseModel):
     capacity_buffer: bool = False
     prediction_enabled: bool = False
     pod_deletion_cost_management: bool = False
-    terminate_first_drift: bool = False
+    terminate_first_drift: bool = True  # off in Karpenter, where a static pool at its limit is never rolled
     terminate_first_repair: bool = False
 
 

@@ -50,6 +50,9 @@ class Invariants:
         if isinstance(event, ev.RemovalDecided):
             self._reasons |= dict.fromkeys((each.claim for each in event.targets), event.reason)
 
+        elif isinstance(event, ev.ClaimDeleting) and event.reason == "scaled_down":
+            self._reasons[event.claim] = event.reason
+
     def _on_change(self, plural, old, new):
         if plural == "pods" and old:
             self._on_pod(old, new)
@@ -75,6 +78,8 @@ class Invariants:
                 self._removed[name] = reason = self._reasons.get(name)
                 self._require(reason, f"{name} was removed without a decision")
                 self._require(clock.seconds() < self._paused_since + _NEWS_SECONDS, f"{name} was removed in a pause")
+                if reason == "scaled_down":  # asked for, so neither budgets nor protections hold it back
+                    return
                 self._check_budget(name, pool_of(new), reason)
                 for pod in self._workers_on(new["status"]["nodeName"]):
                     self._require(reason != "Empty", f"{name} was removed as empty under {key_of(pod)}")

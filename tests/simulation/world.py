@@ -99,8 +99,8 @@ class World:
         return answer
 
     def _recall(self, search, question, catalog):
-        """Searches are pure, and a quiet cluster repeats them, so their answers are kept. The catalog never changes."""
-        key = search, canonical_json(question)
+        """Searches are pure, and a quiet cluster repeats them, so their answers are kept. The types never change."""
+        key = search, canonical_json((question, catalog.adjustments, catalog.adjusted_pools))
         if key not in self._answers:
             self._answers[key] = search(question, catalog)
         return self._answers[key]

@@ -119,7 +119,8 @@ class Kube:
 
     def _discover(self):
         groups = self.request("GET", "/apis")["groups"]
-        for root in ["/api/v1", *(f"/apis/{group['preferredVersion']['groupVersion']}" for group in groups)]:
+        versions = (each for group in groups for each in group["versions"])  # the preferred one comes first
+        for root in ["/api/v1", *(f"/apis/{each['groupVersion']}" for each in versions)]:
             for resource in self.request("GET", root)["resources"]:
                 if "/" not in resource["name"]:
                     self._resources.setdefault(resource["kind"], (root, resource))

@@ -28,6 +28,7 @@ _OWN_REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 _WRITES = {  # by API group and resource
     ("karpenter.sh", "nodeclaims"): ("create", "patch", "delete"),
     ("karpenter.sh", "nodeclaims/status"): ("patch",),
+    ("karpenter.sh", "nodeoverlays/status"): ("patch",),
     ("karpenter.sh", "nodepools"): ("patch",),
     ("karpenter.sh", "nodepools/status"): ("patch",),
     ("", "nodes"): ("patch", "delete"),
@@ -35,9 +36,7 @@ _WRITES = {  # by API group and resource
     ("", "pods/eviction"): ("create",),
     ("", "events"): ("create",),
 }
-_IGNORED_KINDS = {
-    "NodeOverlays": "/apis/karpenter.sh/v1alpha1/nodeoverlays",
-}
+_IGNORED_KINDS = {}
 
 
 async def check_version(kube: Kube) -> Check:

@@ -75,7 +75,7 @@ def unsupported(view: ClusterView) -> Iterator[str]:
         if view.node_class(ref.name) is None:
             yield f"{about} launches nothing: its {ref.kind} {ref.name} is missing or unreadable"
         if pool.static:
-            yield f"{about} is static: its number of replicas is not kept"
+            yield f"{about} is static: its replicas are kept only with FEATURE_GATES=StaticCapacity=true"
         yield from (f"{about} launches nothing: {error}" for error in validation_errors(pool))
     if pods := sorted(each.key for each in view.all(PodRecord) if each.shape.claims_devices):
         yield f"Pods that claim devices (DRA) need IGNORE_DRA_REQUESTS=false: {pods[0]} and {len(pods) - 1} more"

@@ -12,17 +12,20 @@ from typing import Literal
 import msgspec
 
 from services.cli.plan.classes import catalog_for
-from services.cli.plan.scenario import scenario_of
+from services.cli.plan.scenario import DEFAULT_POOL, scenario_of
 from services.cli.plan.table import print_table
 from shared.catalogs import CatalogError, load_catalog
 from shared.manifests.documents import InputError, read_documents
 from shared.manifests.objects import decode_objects
 from shared.manifests.wording import printable
 from shared.model.catalog import Catalog
+from shared.model.karpenter import NodePool
+from shared.model.overlaying import Question, overlay, rejection_notes
+from shared.model.overlays import NodeOverlay
 from shared.model.pod_spec import SpreadConstraint
 from shared.model.scheduler_config import MAX_CONFIG_CHARACTERS, parse_default_spread
-from shared.planning.planner import plan
 from shared.planning.problem import Problem
+from shared.planning.replicas import plan_with_replicas
 from shared.planning.report import report_of
 
 ALL_PLACED, SOME_REFUSED, BAD_INPUT = 0, 1, 2
@@ -49,9 +52,10 @@ def run_plan(paths: Sequence[Path], options: Options) -> int:
     )
 
     started = time.perf_counter()
-    result = plan(problem, catalog)
+    result, replica_notes = plan_with_replicas(problem, catalog)
     solve_seconds = time.perf_counter() - started
 
+    notes += replica_notes
     if relaxed := sorted({node.nodepool for node in result.nodes if node.min_values_relaxed}):
         notes.append(f"minValues had to be relaxed for NodePool {', '.join(relaxed)}.")
     if options.catalog is None and any(node.capacity_type == "spot" for node in result.nodes):
@@ -70,8 +74,9 @@ def load(
     try:
         objects = decode_objects(read_documents(paths))
         catalog, class_notes = catalog_for(objects, given)
-        problem, notes = scenario_of(objects, catalog, default_spread)
-        return problem, catalog, [*class_notes, *notes]
+        outcome = overlay(Question.of(objects.of(NodeOverlay), objects.of(NodePool) or [DEFAULT_POOL]), catalog)
+        problem, notes = scenario_of(objects, outcome.catalog, default_spread)
+        return problem, outcome.catalog, [*class_notes, *rejection_notes(outcome), *notes]
     finally:
         gc.enable()
 

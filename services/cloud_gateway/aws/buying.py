@@ -18,9 +18,10 @@ from services.cloud_gateway.aws.options import Option, shortlist
 from services.cloud_gateway.aws.shortages import Shortages
 from services.cloud_gateway.aws.subnets import Addresses
 from services.cloud_gateway.matching import pinned_labels, suitable
+from services.cloud_gateway.overlays import LaunchOverlays, marks_of
 from shared.events.types import Purchase
 from shared.model import ec2_names, names
-from shared.model.catalog import Offering
+from shared.model.catalog import Adjustments, Offering
 from shared.model.karpenter import NodeClaim
 from shared.model.meta import Labels
 from shared.runtime.cloud import CloudError, Instance
@@ -36,6 +37,7 @@ class _Order:
     request: Any
     overrides: Sequence[Override]
     annotations: Labels
+    adjustments: Adjustments
 
 
 @dataclass
@@ -65,6 +67,7 @@ class Buyer:
     ) -> None:
         self._aws, self._context, self._classes, self._offerings = aws, context, classes, offerings
         self._instances, self._shortages, self._addresses = instances, shortages, Addresses(shortages)
+        self._overlays = LaunchOverlays(context.view)
         self._turns = asyncio.Semaphore(_CONCURRENT_FLEETS)
 
     async def buy(self, claim: NodeClaim, progress: Progress) -> Instance:
@@ -94,6 +97,8 @@ class Buyer:
         types = (*await self._offerings.types_for(name), *catalog.types)
         if not (instance_type := next((each for each in types if each.name == found.instance_type), None)):
             raise CloudError("failed", f"instance {found.id} is a {found.instance_type}, which EC2 no longer lists")
+        adjustments = self._overlays.of(claim, catalog)
+        instance_type = adjustments.applied(instance_type)
         kind = names.SPOT if found.spot else names.RESERVED if found.reservation else names.ON_DEMAND
         bought = found.zone, kind, found.reservation
         listed = (
@@ -102,7 +107,7 @@ class Buyer:
         option = Option(instance_type, next(listed, Offering(found.zone, kind, 0.0)))
         # Without the class's hash, the claim is stamped like any that has none.
         profile = {ec2_names.INSTANCE_PROFILE_NAME: found.instance_profile} if found.instance_profile else {}
-        return _instance(claim, found.id, option, found.image_id, profile)
+        return _instance(claim, found.id, option, found.image_id, profile, adjustments)
 
     def _wait_out_taken_token(self, progress: Progress) -> None:
         """Whether that request launched anything cannot be asked, so a new token could make a second instance."""
@@ -117,7 +122,9 @@ class Buyer:
 
     async def _order(self, claim: NodeClaim, progress: Progress, last_failure: str) -> _Order:
         resolved = self._ready_class(claim.node_class_ref.name)
-        fitting = [Option(*each) for each in suitable(claim, await self._offerings.types_for(resolved.name))]
+        adjustments = self._overlays.of(claim, await self._offerings.catalog())
+        types = map(adjustments.applied, await self._offerings.types_for(resolved.name))
+        fitting = [Option(*each) for each in suitable(claim, types)]
         subnets, shortages = self._addresses.roomiest(resolved.subnets), self._shortages
         shortages.offerings.add(*(each.key for each in fitting if each.offering.zone not in subnets))
         sold_out = self._offerings.sold_out()
@@ -136,8 +143,9 @@ class Buyer:
             for instance_type, offering in template.choices
         ]
         token, tags = f"{claim.uid}-{progress.failed_fleets}", resolved.instance_tags(claim.pool_name, claim.uid)
-        request = fleets.fleet_request(token, overrides, tags, resolved.spec.context)
-        return _Order(request, overrides, resolved.claim_annotations)
+        repriced = any(each.instance_type.name in adjustments.prices for each in chosen)
+        request = fleets.fleet_request(token, overrides, tags, resolved.spec.context, by_priority=repriced)
+        return _Order(request, overrides, resolved.claim_annotations, adjustments)
 
     def _ready_class(self, name: str) -> ResolvedClass:
         try:
@@ -172,7 +180,9 @@ class Buyer:
         if len(named := fleets.named_by(launched, order.overrides)) != 1:
             raise CloudError("unavailable", f"EC2 has yet to say what and where instance {instance_id} is")
         self._addresses.take(named[0].subnet, named[0].option.instance_type.capacity["pods"])
-        return _instance(claim, instance_id, named[0].option, named[0].image_id, order.annotations), failures
+        return _instance(
+            claim, instance_id, named[0].option, named[0].image_id, order.annotations, order.adjustments
+        ), failures
 
     def _learn(self, claim: NodeClaim, failures: Sequence[Failure]) -> None:
         shortages = self._shortages
@@ -193,13 +203,15 @@ class Buyer:
                     shortages.offerings.add(each.option.key)
 
 
-def _instance(claim: NodeClaim, instance_id: str, option: Option, image_id: str, annotations: Labels) -> Instance:
+def _instance(
+    claim: NodeClaim, instance_id: str, option: Option, image_id: str, annotations: Labels, adjustments: Adjustments
+) -> Instance:
     return Instance(
         provider_id=provider_id(option.offering.zone, instance_id),
         purchase=Purchase(*option.key, option.offering.usd_per_hour),
         labels={**pinned_labels(claim), **option.labels},
         capacity=option.instance_type.capacity,
         allocatable=option.instance_type.allocatable,
-        annotations=annotations,
+        annotations=annotations | marks_of(adjustments, option.instance_type.name),
         image_id=image_id,
     )

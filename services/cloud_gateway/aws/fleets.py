@@ -63,7 +63,15 @@ class Failure:
         return CloudError("failed", message, reason)
 
 
-def fleet_request(token: str, overrides: Sequence[Override], tags: Mapping[str, str], context: str | None) -> Any:
+def fleet_request(
+    token: str,
+    overrides: Sequence[Override],
+    tags: Mapping[str, str],
+    context: str | None,
+    *,
+    by_priority: bool = False,
+) -> Any:
+    """`by_priority` has EC2 go by our prices instead of its own."""
     by_template: dict[str, list[dict[str, object]]] = {}
     prices = sorted({each.option.offering.usd_per_hour for each in overrides})
     for each in overrides:
@@ -71,7 +79,7 @@ def fleet_request(token: str, overrides: Sequence[Override], tags: Mapping[str, 
         entry = {"InstanceType": name, "SubnetId": each.subnet, "AvailabilityZone": zone, "ImageId": each.image_id}
         rank = prices.index(each.option.offering.usd_per_hour)  # EC2 asks for whole numbers
         by_template.setdefault(each.template, []).append({**entry, "Priority": rank})
-    market, preferences = _market(overrides[0].option)
+    market, preferences = _market(overrides[0].option, by_priority)
     return {
         "Type": "instant",
         "ClientToken": token,
@@ -86,15 +94,16 @@ def fleet_request(token: str, overrides: Sequence[Override], tags: Mapping[str, 
     }
 
 
-def _market(option: Option) -> tuple[str, dict[str, object]]:
+def _market(option: Option, by_priority: bool) -> tuple[str, dict[str, object]]:
     if option.offering.capacity_type == names.SPOT:
-        return "spot", {"SpotOptions": {"AllocationStrategy": "price-capacity-optimized"}}
+        strategy = "capacity-optimized-prioritized" if by_priority else "price-capacity-optimized"
+        return "spot", {"SpotOptions": {"AllocationStrategy": strategy}}
     if reservation_kind(option) == "capacity-block":
         return "capacity-block", {}
     if reservation_kind(option) == "interruptible":
         wanted = {"ReservationTypes": ["interruptible-capacity-reservation"]}
         return "reserved-capacity", {"ReservedCapacityOptions": wanted}
-    return "on-demand", {"OnDemandOptions": {"AllocationStrategy": "lowest-price"}}
+    return "on-demand", {"OnDemandOptions": {"AllocationStrategy": "prioritized" if by_priority else "lowest-price"}}
 
 
 def failures_in(reply: Mapping[str, Any], overrides: Sequence[Override]) -> list[Failure]:

@@ -1,10 +1,11 @@
 """The simulated cloud's instance API."""
 
 import random
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 
 from services.cloud_gateway.matching import pinned_labels, suitable
+from services.cloud_gateway.overlays import LaunchOverlays, marks_of
 from services.cloud_gateway.provider import Interruption, RegistrationHook
 from services.cloud_gateway.simulated import faults
 from services.cloud_gateway.simulated.store import KWOK_MARK, PROVIDER_PREFIX, MachineStore, SimulatedMachine
@@ -13,6 +14,7 @@ from shared.events.types import Purchase
 from shared.model import conditions, names
 from shared.model.catalog import Catalog, InstanceType, Offering, OfferingKey
 from shared.model.karpenter import KWOKNodeClass, NodeClaim
+from shared.model.meta import Labels
 from shared.model.repair import standard_policies
 from shared.model.view import ClusterView
 from shared.runtime.cloud import CloudError, HookResult, Instance, InstanceRef, InstanceSummary, RebootOrder
@@ -33,6 +35,7 @@ class SimulatedCloud:
     ) -> None:
         self._catalog, self._store, self._kube, self._view, self._now = catalog, store, kube, view, now
         self._short_until: dict[OfferingKey, datetime] = {}
+        self._overlays = LaunchOverlays(view)
         view.on_change(KWOKNodeClass, self._on_class)
 
     @property
@@ -61,13 +64,16 @@ class SimulatedCloud:
         if behaviour.launch_error:
             raise CloudError("failed", behaviour.launch_error, "SimulatedLaunchError")
 
-        now, short = self._now(), 0
-        for instance_type, offering in _cheapest_first(claim, self._catalog):
+        now, short, adjustments = self._now(), 0, self._overlays.of(claim, self._catalog)
+        for instance_type, offering in _cheapest_first(claim, map(adjustments.applied, self._catalog.types)):
             key = instance_type.name, offering.zone, offering.capacity_type
             if behaviour.is_sold_out(key) or self._is_used_up(offering):
                 self._short_until[key], short = now + _SHORTAGE_MEMORY, short + 1
                 continue
-            joins_at, instance = now + behaviour.registration_delay, _instance(claim, instance_type, offering)
+            joins_at, instance = (
+                now + behaviour.registration_delay,
+                _instance(claim, instance_type, offering, marks_of(adjustments, instance_type.name)),
+            )
             ready_at = joins_at + behaviour.boot_time
             joining = None if behaviour.never_joins else joins_at
             self._store.add(
@@ -131,10 +137,10 @@ class SimulatedCloud:
         return _if_ready(self._view.get(KWOKNodeClass, name)) or _if_ready(await self._kube.get(KWOKNodeClass, name))
 
 
-def _cheapest_first(claim: NodeClaim, catalog: Catalog) -> list[tuple[InstanceType, Offering]]:
+def _cheapest_first(claim: NodeClaim, types: Iterable[InstanceType]) -> list[tuple[InstanceType, Offering]]:
     """Equal offerings of one type go to a zone at random, as in a real cloud."""
     luck = random.Random(claim.uid).random
-    return sorted(suitable(claim, catalog.types), key=lambda each: (each[1].usd_per_hour, each[0].name, luck()))
+    return sorted(suitable(claim, types), key=lambda each: (each[1].usd_per_hour, each[0].name, luck()))
 
 
 def _if_ready(node_class: KWOKNodeClass | None) -> KWOKNodeClass | None:
@@ -142,7 +148,7 @@ def _if_ready(node_class: KWOKNodeClass | None) -> KWOKNodeClass | None:
     return node_class if ready else None
 
 
-def _instance(claim: NodeClaim, instance_type: InstanceType, offering: Offering) -> Instance:
+def _instance(claim: NodeClaim, instance_type: InstanceType, offering: Offering, marks: Labels) -> Instance:
     node_name = f"kwok-{claim.name[:49].rstrip('.-')}-{claim.uid[:8]}"
     labels = {**pinned_labels(claim), **instance_type.node_labels(offering)}
     labels |= {alias: labels[key] for alias, key in names.LABEL_ALIASES.items() if key in labels}  # as kubelets do
@@ -157,5 +163,5 @@ def _instance(claim: NodeClaim, instance_type: InstanceType, offering: Offering)
         labels=labels,
         capacity=instance_type.capacity,
         allocatable=instance_type.allocatable,
-        annotations=KWOK_MARK,
+        annotations=KWOK_MARK | marks,
     )

@@ -41,6 +41,7 @@ class ClaimPlanned(ClaimEvent, frozen=True):
     expected: Expectation
     replaces: bool = False  # it is launched for pods that a removal moves
     choice: Choice | None = None  # as in the decision, which may be pruned while the node still runs
+    replica: bool = False  # it brings a static pool up to its replicas
 
 
 class ClaimAdopted(ClaimEvent, frozen=True):

@@ -22,6 +22,7 @@ class Candidate(Value, frozen=True):
     due: bool = True  # if not, it will be shortly, so it counts in the plan but cannot go yet
     leaving: bool = False  # an earlier review meant it to go
     lingering: tuple[PodShape, ...] = ()  # of pods that stay until their successors are Ready
+    hands_over: bool = False  # in a static pool: its drain cannot end until some pod of it has a Ready successor
 
 
 class Review(Value, frozen=True):
@@ -35,6 +36,8 @@ class Review(Value, frozen=True):
     look_at: tuple[str, ...] = ()  # nodes whose turn it is to be tried alone
     spot_to_spot: bool = False
     terminate_first: bool = False  # a node goes without a replacement if limits leave no room for one
+    keeps_replicas: bool = False  # static pools' nodes are replaced one for one
+    static_terminate_first: bool = False  # and may go before their replacements come, if only that makes room
 
 
 class Move(Value, frozen=True):

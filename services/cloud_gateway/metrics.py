@@ -8,7 +8,7 @@ from prometheus_client import Counter, Histogram
 from services.cloud_gateway.provider import Provider
 from shared.model.catalog import Catalog, OfferingKey
 from shared.runtime.cloud import CloudError, CloudErrorKind
-from shared.runtime.exposition import Gauges, labels
+from shared.runtime.exposition import DURATION_BUCKETS, Gauges, labels
 
 _PREFIX, _LABELS = "karpenter_cloudprovider", ["controller", "method", "provider"]
 _METHODS = {"launch": "Create", "terminate": "Delete", "exists": "Get", "list": "List", "market": "GetInstanceTypes"}
@@ -17,6 +17,16 @@ _CATALOG_PATIENCE_SECONDS = 2
 
 _DURATION = Histogram(f"{_PREFIX}_duration_seconds", "Time in calls to the cloud", _LABELS)
 _ERRORS = Counter(f"{_PREFIX}_errors_total", "Calls to the cloud that failed", [*_LABELS, "error"])
+
+# Only AWS moves these.
+MESSAGES_RECEIVED = Counter("karpenter_interruption_received_messages_total", "From the queue", ["message_type"])
+MESSAGES_DELETED = Counter("karpenter_interruption_deleted_messages_total", "Messages that were handled and deleted")
+MESSAGE_DELAY = Histogram(
+    "karpenter_interruption_message_queue_duration_seconds", "From an event until it was read", buckets=DURATION_BUCKETS
+)
+LAUNCH_FAILURES = Counter(
+    f"{_PREFIX}_instance_launch_failures_total", "By EC2's error code", ["zone", "zone_id", "capacity_type", "reason"]
+)
 
 
 def duration_of(caller: str, operation: str, provider: Provider) -> Histogram:

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
 from pydantic.alias_generators import to_pascal
 from pydantic_settings import NoDecode
 
@@ -31,4 +31,10 @@ def split_gates(text: object) -> object:
     return {name.strip(): value.strip() for name, _, value in entries}
 
 
-FeatureGateSetting = Annotated[FeatureGates, NoDecode, BeforeValidator(split_gates)]
+def _supported(gates: FeatureGates) -> FeatureGates:
+    if not gates.reserved_capacity:
+        raise ValueError("ReservedCapacity=false is not supported: leave `reserved` out of a pool's capacity types")
+    return gates
+
+
+FeatureGateSetting = Annotated[FeatureGates, NoDecode, BeforeValidator(split_gates), AfterValidator(_supported)]

@@ -16,6 +16,7 @@ import pydantic
 import sqlalchemy as sa
 import structlog
 import uvloop
+from pydantic_core import ErrorDetails
 
 from shared.events.database import Database, HistoryLostError, StoreUnavailableError
 from shared.events.fold import Fold
@@ -118,7 +119,7 @@ def run_service(name: str, settings_type: type[S], start: Callable[[Process[S]],
     try:
         settings = settings_type()
     except pydantic.ValidationError as error:
-        problems = "; ".join(f"{str(each['loc'][0]).upper()}: {each['msg']}" for each in error.errors())
+        problems = "; ".join(map(_problem, error.errors()))
         sys.exit(f"{name}: bad settings: {problems}")
     configure_logging(name, settings.log_level)
     failed = True
@@ -132,6 +133,11 @@ def run_service(name: str, settings_type: type[S], start: Callable[[Process[S]],
     except* Exception:
         logger.exception("stopping")
     sys.exit(failed)
+
+
+def _problem(details: ErrorDetails) -> str:
+    name, *within = map(str, details["loc"])
+    return ": ".join([name.upper(), *within, details["msg"].removeprefix("Value error, ")])
 
 
 def _first(error: BaseException) -> BaseException:

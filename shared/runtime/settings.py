@@ -11,7 +11,10 @@ from shared.model.durations import parse_duration
 from shared.model.pod_spec import SpreadConstraint
 from shared.model.providers import CloudProvider
 from shared.model.scheduler_config import parse_default_spread
+from shared.model.takeover import KarpenterLease
 from shared.runtime.feature_gates import FeatureGates, FeatureGateSetting
+
+_KARPENTER_LEASE = KarpenterLease.FIELD_SELECTOR.partition("=")[2]
 
 Duration = Annotated[
     timedelta, BeforeValidator(lambda value: parse_duration(value) if isinstance(value, str) else value)
@@ -36,6 +39,17 @@ def _starting_with(*prefixes: str) -> AfterValidator:
     return AfterValidator(check)
 
 
+def only(supported: object, lack: str) -> AfterValidator:
+    """For a setting of Karpenter's whose other values ask for something that we lack."""
+
+    def check(value: object) -> object:
+        if value != supported:
+            raise ValueError(f"not supported: {lack}")
+        return value
+
+    return AfterValidator(check)
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_ignore_empty=True, hide_input_in_errors=True, frozen=True)
 
@@ -54,3 +68,9 @@ class Settings(BaseSettings):
     ignore_dra_requests: bool = True
     legacy_node_repair: bool = False
     disable_cluster_state_observability: bool = False
+    log_output_paths: Annotated[str, only("stdout", "logs go only to stdout")] = "stdout"
+    log_error_output_paths: Annotated[str, only("stderr", "the logger's own errors go only to stderr")] = "stderr"
+    # Under another name we would miss a running Karpenter, and both would act.
+    leader_election_name: Annotated[
+        str, only(_KARPENTER_LEASE, f"Karpenter is looked for only under {_KARPENTER_LEASE}; stop it, then unset this")
+    ] = _KARPENTER_LEASE

@@ -1,6 +1,7 @@
 """Empty nodes go, and only those that may."""
 
 import json
+import re
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -26,6 +27,7 @@ from tests.support.autoscaling import (
 from tests.support.history import TABLES
 from tests.support.kube import condition
 from tests.support.manifests import daemon_set, pod
+from tests.support.metrics import ROOT, documented, metric_names, monitored_metrics, samples, total
 from tests.support.stack import in_own_loop
 from tests.support.waiting import consistently, eventually
 
@@ -193,6 +195,44 @@ def test_a_node_that_a_pending_pod_counts_on_is_held(stack):
     consistently(lambda: team.untouched(1), duration=2)
     assert not team.removals()
     assert team.planned() == [claim]
+
+
+def test_the_services_have_the_metrics_and_settings_that_are_documented(stack):
+    running(stack, "measured", consolidate_after="Never")
+    ready = {"nodepool": "measured", "ready": "true", "instance_type": "m5.large"}
+    eventually(lambda: total(stack.metrics("nodeclaim-lifecycle"), "karpenter_pods_state", **ready) >= PODS_PER_NODE)
+    services = ("watcher", "provisioner", "nodeclaim-lifecycle", "disruption", "termination", "cloud-gateway", "api")
+    texts = {each: stack.metrics(each) for each in services}
+    exposed = {each: metric_names(text) for each, text in texts.items()}
+    everywhere = set().union(*exposed.values())
+
+    metrics = {
+        name.replace("<kind>", kind): where
+        for name, where in documented("Metric").items()
+        for kind in ("nodeclaim", "nodepool", "node", "kwoknodeclass")
+    }
+    assert {name for name in everywhere if not name.startswith("joiner_")} == {
+        name for name, where in metrics.items() if where != "Missing"
+    }
+    assert not [name for name, where in metrics.items() if where != "Missing" and name not in exposed[where]]
+    ours = set(re.findall(r"`(joiner_\w+)`", (ROOT / "docs/metrics.md").read_text()))
+    assert ours <= everywhere
+    queried = monitored_metrics()
+    assert "joiner_view_lag_seconds" in queried
+    assert not [name for name in queried if not {name, re.sub("_(bucket|sum|count)$", "", name)} & everywhere]
+
+    def names_in(service, metric):
+        return {each.labels["name"] for each in samples(texts[service], metric)}
+
+    read = {each: names_in(each, "joiner_setting_given") for each in services}
+    for name, where in documented("Setting").items():
+        if where in ("Ignored", "cloud-gateway on AWS"):
+            assert not any(name in each for each in read.values()), name
+        else:
+            assert all(name in read[each] for each in (services if where == "All" else where.split(", "))), name
+    assert documented("Gate").keys() == names_in("disruption", "joiner_feature_gate_enabled")
+    assert total(texts["provisioner"], "joiner_bus_connected") == 1
+    assert total(texts["provisioner"], "joiner_log_position") > 0
 
 
 def test_the_read_models_of_this_run_can_be_rebuilt_before_and_after_pruning(stack):

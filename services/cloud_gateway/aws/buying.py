@@ -18,6 +18,7 @@ from services.cloud_gateway.aws.options import Option, shortlist
 from services.cloud_gateway.aws.shortages import Shortages
 from services.cloud_gateway.aws.subnets import Addresses
 from services.cloud_gateway.matching import pinned_labels, suitable
+from services.cloud_gateway.metrics import LAUNCH_FAILURES
 from services.cloud_gateway.overlays import LaunchOverlays, marks_of
 from shared.events.types import Purchase
 from shared.model import ec2_names, names
@@ -186,6 +187,11 @@ class Buyer:
 
     def _learn(self, claim: NodeClaim, failures: Sequence[Failure]) -> None:
         shortages = self._shortages
+        failed = ((each.option, failure.code) for failure in failures for each in failure.about)
+        for counted in {
+            (option.key[1], option.labels.get(ec2_names.ZONE_ID, ""), option.key[2], code) for option, code in failed
+        }:
+            LAUNCH_FAILURES.labels(*counted).inc()
         for failure in (each for each in failures if each.code in fleets.SHORTAGES):
             if failure.code == fleets.NO_SPOT_ROLE:
                 shortages.capacity_types.add(names.SPOT)

@@ -8,7 +8,6 @@ from functools import partial
 from typing import Any
 
 import structlog
-from prometheus_client import Counter
 
 from services.cloud_gateway.aws.classes.selectors import BLOCK_NOTICE
 from services.cloud_gateway.aws.classes.stored import class_of
@@ -16,6 +15,7 @@ from services.cloud_gateway.aws.clients import Aws
 from services.cloud_gateway.aws.instances import instance_id_in
 from services.cloud_gateway.aws.messages import Alert, alert_in
 from services.cloud_gateway.aws.shortages import Shortages
+from services.cloud_gateway.metrics import MESSAGE_DELAY, MESSAGES_DELETED, MESSAGES_RECEIVED
 from services.cloud_gateway.provider import Interruption
 from shared.model import ec2_names, names
 from shared.model.ec2 import EC2NodeClass
@@ -31,10 +31,15 @@ _IMPAIRED_FOR = timedelta(minutes=2)
 _LAUNCH_RECORDED_WITHIN = timedelta(minutes=2)
 # EC2 starts to end a capacity block's instances 30 minutes before the block ends.
 _BLOCK_RECLAIM = timedelta(minutes=30)
+_MESSAGE_TYPES = {  # as Karpenter's metric spells them
+    "spot": "spot_interrupted",
+    "reservation": "capacity_reservation_interrupted",
+    "rebalance": "rebalance_recommendation",
+    "state": "state_change",
+    "scheduled": "scheduled_change",
+}
 
 logger = structlog.get_logger()
-_RECEIVED = Counter("karpenter_interruption_received_messages_total", "Messages from the queue", ["message_type"])
-_DELETED = Counter("karpenter_interruption_deleted_messages_total", "Messages that were handled and deleted")
 
 
 class Notices:
@@ -96,7 +101,9 @@ class Notices:
         except (ValueError, RecursionError) as error:
             logger.warning("dropping an unreadable message from the interruption queue", error=str(error))
             alert = None
-        _RECEIVED.labels(alert.kind if alert else "no_op").inc()
+        MESSAGES_RECEIVED.labels(_MESSAGE_TYPES[alert.kind] if alert else "no_op").inc()
+        if alert:
+            MESSAGE_DELAY.observe((self._context.now() - alert.sent_at).total_seconds())
         interruptions = list(self._react(alert, claims)) if alert else []
         if not (alert and any(each not in claims for each in alert.instance_ids) and self._may_turn_up(alert)):
             self._receipts[message] = receipt
@@ -137,7 +144,7 @@ class Notices:
         """If it fails, the message comes again, and is handled again."""
         if message not in self._unhandled and (receipt := self._receipts.pop(message, None)):
             await self._aws.call(self._aws.sqs.delete_message, QueueUrl=self._queue_url, ReceiptHandle=receipt)
-            _DELETED.inc()
+            MESSAGES_DELETED.inc()
 
     def _end_of_block(self, claim: NodeClaim, now: datetime) -> Iterator[Interruption]:
         node_class = self._context.view.get(EC2NodeClass, claim.node_class_ref.name)

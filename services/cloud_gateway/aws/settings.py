@@ -1,11 +1,22 @@
 """Settings of the AWS provider, under Karpenter's names. boto3 finds the credentials itself."""
 
+from datetime import timedelta
 from typing import Annotated
 
-from pydantic import Field
-from pydantic_settings import BaseSettings
+from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic_settings import BaseSettings, NoDecode
 
-from shared.runtime.settings import Settings
+from shared.runtime.feature_gates import split_gates
+from shared.runtime.settings import Duration, Settings, only
+
+_LACKING_GATES = ("NodeClassCEL", "RebootForRepair")
+_RefreshInterval = Annotated[Duration, Field(ge=timedelta(minutes=1))]
+
+
+def _supported(gates: dict[str, bool]) -> dict[str, bool]:
+    if asked := [name for name in _LACKING_GATES if gates.get(name)]:
+        raise ValueError(f"not supported: {', '.join(asked)}")
+    return gates
 
 
 class AwsSettings(BaseSettings):
@@ -23,4 +34,10 @@ class AwsSettings(BaseSettings):
     isolated_vpc: bool = False
     disable_dry_run: bool = False
     eks_control_plane: bool = False
+    ami_refresh_interval: _RefreshInterval = timedelta(minutes=1)
+    subnet_refresh_interval: _RefreshInterval = timedelta(minutes=1)
+    enable_zonal_shift: Annotated[bool, only(False, "Joiner does not follow zonal shifts")] = False
+    aws_feature_gates: Annotated[
+        dict[str, bool], NoDecode, BeforeValidator(split_gates), AfterValidator(_supported)
+    ] = {}
     observe: bool = False

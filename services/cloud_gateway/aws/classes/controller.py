@@ -90,7 +90,8 @@ class ClassController:
             self._drift_queue.add(name)
         else:
             self.resolved.pop(name, None)
-        return _REFRESH_SECONDS if outcome.settled else _RETRY_SECONDS
+        interval = min(self._aws.settings.ami_refresh_interval, self._aws.settings.subnet_refresh_interval)
+        return interval.total_seconds() if outcome.settled else _RETRY_SECONDS
 
     def _resolution_of(self, stored: StoredClass) -> Resolution:
         version, known = (stored.uid, stored.metadata.generation), self._resolutions.get(stored.name)

@@ -1,0 +1,102 @@
+import asyncio
+import random
+from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
+
+import msgspec
+import pytest
+from msgspec.structs import replace
+from prometheus_client import generate_latest
+
+from services.nodeclaim_lifecycle.metrics.nodes import node_gauges
+from services.nodeclaim_lifecycle.metrics.pods import PodTimes, pod_states
+from shared.events.fold import Fold
+from shared.model.cluster import Node
+from shared.model.pod_spec import Pod
+from shared.model.pods import PodRecord, record_of
+from shared.model.view import ClusterView
+from shared.runtime.exposition import Gauges, labels, pieces
+from tests.support.metrics import samples, total
+
+NOW = datetime(2030, 1, 1, tzinfo=UTC)
+
+
+def source_of(*gauges):
+    async def source():
+        return gauges
+
+    return source
+
+
+async def text_of(gauges):
+    return "".join([piece async for piece in pieces(source_of(*gauges))])
+
+
+def pod(name, owner="ReplicaSet", phase="Running", node="n", **resources):
+    references = [{"apiVersion": "apps/v1", "kind": owner, "name": "x", "controller": True}]
+    meta = {"name": name, "namespace": "a", "uid": name, "ownerReferences": references, "creationTimestamp": NOW}
+    spec = {"nodeName": node, "containers": [{"resources": resources}]}
+    return record_of(msgspec.convert({"metadata": meta, "spec": spec, "status": {"phase": phase}}, Pod))
+
+
+def view_of(*facts):
+    view = ClusterView()
+    for each in facts:
+        view.apply(type(each), each.uid, each)
+    return view
+
+
+async def test_any_label_value_comes_back_as_it_was():
+    dice = random.Random(1)
+    values = ["".join(dice.choices('\\"\n,{}= né', k=dice.randint(1, 8))) for _ in range(300)]
+
+    text = await text_of([Gauges("joiner_x", "x", [(labels(a=each) + labels(b="", c="1"), 1) for each in values])])
+
+    assert [each.labels for each in samples(text, "joiner_x")] == [{"a": each, "c": "1"} for each in values]
+
+
+async def test_a_node_sums_its_unfinished_pods():
+    status = {"capacity": {"cpu": "4"}, "allocatable": {"cpu": "3200m"}}
+    view = view_of(
+        msgspec.convert({"metadata": {"name": "n", "uid": "n"}, "status": status}, Node),
+        pod("web", requests={"cpu": "1500m"}, limits={"cpu": "2"}),
+        pod("agent", "DaemonSet", requests={"cpu": "100m"}, limits={"cpu": "250m"}),
+        pod("done", phase="Succeeded", limits={"cpu": "1"}),
+    )
+    text = "".join([await text_of([each]) for each in node_gauges(view, NOW)])
+
+    expected = {"total_pod_requests": 1.6, "total_pod_limits": 2.25, "total_daemon_requests": 0.1}
+    for name, cores in (expected | {"total_daemon_limits": 0.25, "system_overhead": 0.8}).items():
+        assert total(text, f"karpenter_nodes_{name}", resource_type="cpu", managed="false") == pytest.approx(cores)
+    assert total(text, "karpenter_cluster_utilization_percent", resource_type="cpu") == 50
+
+
+async def test_other_work_runs_during_a_scrape_and_may_change_the_view():
+    first = pod("first")
+    view, seen = view_of(*(replace(first, name=str(each), uid=str(each)) for each in range(1000))), []
+
+    async def delete_pods():
+        for each in list(view.all(PodRecord)):
+            view.apply(PodRecord, each.uid, None)
+            seen.append(each)
+            await asyncio.sleep(0)
+
+    deleting = asyncio.create_task(delete_pods())
+    text = await text_of([pod_states(view)])
+    deleting.cancel()
+
+    assert len(seen) >= 5
+    assert total(text, "karpenter_pods_state", owner="/apis/apps/v1/namespaces/a/replicasets/x") == 1000
+
+
+def test_a_pod_starts_once_however_often_it_is_ready():
+    view, fold, name = ClusterView(), Fold(None), "karpenter_pods_startup_duration_seconds_sum"
+    now = NOW + timedelta(seconds=40)
+    PodTimes(SimpleNamespace(view=view, fold=fold, state=fold.state, now=lambda: now), True).listen()
+    before = total(generate_latest().decode(), name)
+
+    view.apply(PodRecord, "web", pod("web", phase="Pending", node=""))
+    for ready in (True, False, True):
+        view.apply(PodRecord, "web", replace(pod("web"), ready=ready))
+
+    assert total(generate_latest().decode(), name) - before == pytest.approx(40)

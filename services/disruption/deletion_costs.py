@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 import structlog
+from prometheus_client import Counter
 
 from services.disruption.reviews import eviction_cost, is_our_cost
 from services.disruption.survey import Survey
@@ -29,6 +30,7 @@ _REST_FACTOR = 20
 _PASSING_OWNERS = ("ReplicaSet", "Job")  # a node with any other's pod does not empty by a scale-in
 
 logger = structlog.get_logger()
+_WRITES = Counter("karpenter_pod_deletion_cost_pod_annotation_writes_total", "Patches of pods", ["result"])
 
 
 def cost_changes(annotations: Labels | None, wanted: int | None) -> Json:
@@ -113,9 +115,13 @@ class DeletionCosts:
             return {"metadata": {"annotations": changes}} if changes else {}
 
         try:
-            if (live := await self._context.kube.get(Pod, pod.key)) and live.uid == pod.uid:
-                await self._context.effects.edit(live, change)
+            live = await self._context.kube.get(Pod, pod.key)
+            edited = await self._context.effects.edit(live, change) if live and live.uid == pod.uid else None
+            _WRITES.labels(
+                "skipped_notfound" if not edited else "skipped_unchanged" if edited == live else "updated"
+            ).inc()
         except KubeError as error:
+            _WRITES.labels("error").inc()
             self._refused[pod.uid] = self._refused.get(pod.uid, 0) + 1
             logger.warning("cannot set a pod's deletion cost", pod=pod.key, error=str(error))
 

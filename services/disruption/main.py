@@ -15,6 +15,7 @@ from services.disruption.marks import LeavingMarks, StrayMarks
 from services.disruption.moves import Moves
 from services.disruption.pod_activity import PodActivity
 from services.disruption.removals import Removals
+from services.disruption.repair_metrics import RepairMetrics
 from services.disruption.repairs import Repairs
 from services.disruption.reports import Reports
 from services.disruption.rolls import Rolls
@@ -44,6 +45,7 @@ def jobs(context: Context, settings: DisruptionSettings) -> list[Coroutine[Any, 
         Backfires(context, settings).run(),
         Reports(context).run(),
         *([ScaleDown(context).run()] if settings.feature_gates.static_capacity else ()),
+        RepairMetrics(context, health).run(),
         Headroom(context).run(),
         StrayMarks(context).run(),
         marks.run(),

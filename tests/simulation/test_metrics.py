@@ -4,8 +4,10 @@ import asyncio
 
 from prometheus_client import generate_latest
 
+from shared.model.repair import ACCELERATORS_READY
 from shared.runtime import exposition
 from tests.simulation.scene import POOL, stage
+from tests.simulation.test_repair import one_node, report
 from tests.support.metrics import samples, total
 
 
@@ -61,5 +63,25 @@ def test_a_roll_and_a_scale_in_are_counted_and_leave_no_series_behind():
             assert not samples(after, gone)
         assert len(scene.notices("DisruptionWaitingReadiness")) == 2
         assert len(scene.notices("Initialized")) == 4
+
+    stage(plot)
+
+
+def test_a_reboot_and_a_replacement_are_counted():
+    async def plot(world, scene):
+        node, before = await one_node(world, scene, node_repair=True), await scrape()
+        report(world, node, ACCELERATORS_READY, "False")
+        await asyncio.sleep(15 * 60)
+        report(world, node, ACCELERATORS_READY, "True")
+        report(world, node, "KernelReady", "False")
+        await asyncio.sleep(40 * 60)
+        after = await scrape()
+
+        for name, labels in {
+            "karpenter_nodes_reboots_total": {},
+            "karpenter_nodes_reboot_duration_seconds_count": {},
+            "karpenter_nodeclaims_unhealthy_disrupted_total": {"condition": "kernel_ready", "nodepool": POOL},
+        }.items():
+            assert total(after, name, **labels) - total(before, name, **labels) == 1, name
 
     stage(plot)

@@ -70,6 +70,7 @@ def test_a_roll_and_a_scale_in_are_counted_and_leave_no_series_behind():
 def test_a_reboot_and_a_replacement_are_counted():
     async def plot(world, scene):
         node, before = await one_node(world, scene, node_repair=True), await scrape()
+        scene.edit_pool(disruption={"consolidateAfter": "Never"})
         report(world, node, ACCELERATORS_READY, "False")
         await asyncio.sleep(15 * 60)
         report(world, node, ACCELERATORS_READY, "True")

@@ -18,5 +18,8 @@ class LaunchOverlays:
 
 def marks_of(adjustments: Adjustments, instance_type: str) -> Labels:
     """The annotations of a claim that was launched as that type."""
-    changed = {names.PRICE_OVERLAY_APPLIED: adjustments.prices, names.CAPACITY_OVERLAY_APPLIED: adjustments.capacity}
-    return {key: "true" for key, types in changed.items() if instance_type in types}
+    applied = {
+        names.PRICE_OVERLAY_APPLIED: instance_type in adjustments.prices,
+        names.CAPACITY_OVERLAY_APPLIED: instance_type in adjustments.capacity,
+    }
+    return {key: "true" for key in applied if applied[key]}

@@ -47,9 +47,9 @@ def device_needs(view: ClusterView, waiting: Iterable[PodRecord]) -> dict[str, D
     for claim, pods in sorted(users.items()):
         alike = len({fresh[pod] for pod in pods}) == 1
         why = f"the pods that share ResourceClaim {claim} have other claims too, which Joiner cannot plan for"
-        for pod in pods if len(pods) > 1 else ():
+        for key in pods if len(pods) > 1 else ():
             unsupported = DeviceNeeds(error=("unsupported_device_claim", why))
-            needs[pod] = replace(needs[pod], shared=fresh[pod]) if alike else unsupported
+            needs[key] = replace(needs[key], shared=fresh[key]) if alike else unsupported
     return needs
 
 

@@ -147,7 +147,8 @@ def _can_be_one(groups: Sequence[PodGroup], problem: Problem) -> bool:
         return not (hard_spread or about_pods or shape.host_ports or volumes != type(volumes)())
 
     # Others' anti-affinity sees only the first pod's labels.
-    shapes = (*problem.resident_shapes.values(), *(each.shape for each in (*problem.groups, *problem.daemons)))
+    shapes = [*problem.resident_shapes.values(), *(each.shape for each in problem.groups)]
+    shapes += (each.shape for each in problem.daemons)
     labels_matter = any(each.affinity.pod_anti_affinity.required for each in shapes)
     return all(
         stands_alone(each)

@@ -103,7 +103,7 @@ def _sieve(demand: Demand, blueprint: Blueprint, draft: Draft) -> tuple[int, Ref
             blueprint.matching(demand.rules),
             partial(_none_selected, "the pod's volumes require", demand.rules),
         ),
-        ("devices", (blueprint.room[devices] >= demand.alone[devices, None]).all(axis=0), _too_few_devices),
+        ("devices", np.asarray((blueprint.room[devices] >= demand.alone[devices, None]).all(axis=0)), _too_few_devices),
         ("resources", blueprint.holding(demand.alone), _none_large_enough),
         ("sold_out", on_sale, _all_sold_out),
         ("limits", market.types_within(headroom)[columns.type_of], partial(_over_limit, headroom)),

@@ -36,7 +36,6 @@ _WRITES = {  # by API group and resource
     ("", "pods/eviction"): ("create",),
     ("", "events"): ("create",),
 }
-_IGNORED_KINDS = {}
 
 
 async def check_version(kube: Kube) -> Check:
@@ -115,9 +114,6 @@ async def read_objects(kube: Kube, view: ClusterView, report: Report) -> None:
                         report.unsupported.append(f"{kind.KIND} {name} cannot be read, and is set aside: {error}")
         except KubeError as error:
             report.checks.append(Check(kind.PLURAL, "failed", f"cannot be listed: {error}"))
-    for name, path in _IGNORED_KINDS.items():
-        if items := (await _read(kube, path)).get("items"):
-            report.unsupported.append(f"{name} are ignored, and the cluster has {len(items)}")
 
 
 async def check_karpenter(kube: Kube, view: ClusterView) -> Check:

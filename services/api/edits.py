@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from services.api.class_edits import apply_class
 from shared.capacity.sandbox import Sandbox, waiting
 from shared.manifests import workloads
+from shared.manifests.buffers import apply_buffers
 from shared.manifests.objects import Identity, Objects
 from shared.manifests.pods import Population
 from shared.manifests.replicas import MADE_BY
@@ -55,6 +56,7 @@ class Edit:
         self._apply_overlays()
         self._apply_pods()
         self._apply_storage()
+        self.notes += apply_buffers(self._objects, self._view)
         if self._objects.of(cluster.DaemonSet):
             self.notes.append("A DaemonSet counts on new nodes, and on others only as far as they have room for it.")
         self.notes += (*self._population.priorities.notes(), *self._objects.notes())

@@ -93,7 +93,7 @@ def _emptied(sandbox: Sandbox, plan: Plan) -> list[Machine]:
         for each in sandbox.machines()
         if each.node
         and not (each.going or each.node.name in plan.seated)
-        and all(holder.annotations.get(names.DO_NOT_DISRUPT, "false") == "false" for holder in (each.node, each.claim))
+        and not each.vetoing(names.DO_NOT_DISRUPT)
         and (pool := sandbox.view.get(NodePool, each.claim.pool_name))
         and not (pool.static or pool.spec.disruption.consolidate_after == NEVER)
         and not any(pod.reschedulable for pod in sandbox.view.pods_on(each.node.name))

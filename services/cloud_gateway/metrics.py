@@ -27,6 +27,16 @@ MESSAGE_DELAY = Histogram(
 LAUNCH_FAILURES = Counter(
     f"{_PREFIX}_instance_launch_failures_total", "By EC2's error code", ["zone", "zone_id", "capacity_type", "reason"]
 )
+TERMINATION_FAILURES = Counter(f"{_PREFIX}_instance_termination_failures_total", "That EC2 refused", ["zone"])
+UNHEALTHY_STATUSES = Counter(
+    "karpenter_interruption_instance_status_unhealthy_total", "Instances that a status check reported", ["category"]
+)
+BATCH_TIME = Histogram(
+    f"{_PREFIX}_batcher_batch_time_seconds", "How long a batch was open", ["batcher"], buckets=DURATION_BUCKETS
+)
+BATCH_SIZE = Histogram(
+    f"{_PREFIX}_batcher_batch_size", "Requests in a batch", ["batcher"], buckets=(1, 2, 5, 10, 25, 50, 100, 200, 500)
+)
 
 
 def duration_of(caller: str, operation: str, provider: Provider) -> Histogram:

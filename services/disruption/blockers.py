@@ -202,9 +202,8 @@ class Blockers:
 
 
 def _vetoes(member: Machine, code: BlockerCode, annotation: str) -> Iterator[Blocker]:
-    for holder in filter(None, (member.node, member.claim)):
-        if holder.annotations.get(annotation, "false") != "false":
-            yield Blocker(code, f"its {holder.KIND} has {annotation}", Subject.of(holder, annotation))
+    for holder in member.vetoing(annotation):
+        yield Blocker(code, f"its {holder.KIND} has {annotation}", Subject.of(holder, annotation))
 
 
 def _of_pod(pod: PodRecord, code: BlockerCode, predicate: str, annotation: str = "") -> Blocker:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 import structlog
-from prometheus_client import Counter
+from prometheus_client import Counter, Gauge
 
 from services.disruption.reviews import eviction_cost, is_our_cost
 from services.disruption.survey import Survey
@@ -31,6 +31,7 @@ _PASSING_OWNERS = ("ReplicaSet", "Job")  # a node with any other's pod does not 
 
 logger = structlog.get_logger()
 _WRITES = Counter("karpenter_pod_deletion_cost_pod_annotation_writes_total", "Patches of pods", ["result"])
+_PENDING = Gauge("karpenter_pod_deletion_cost_nodes_with_pending_annotation_writes", "After a pass", ["nodepool"])
 
 
 def cost_changes(annotations: Labels | None, wanted: int | None) -> Json:
@@ -61,6 +62,10 @@ class DeletionCosts:
         for pod, cost in due[:MOST_WRITES]:
             await self._write(pod, cost)
             await asyncio.sleep(_WRITE_GAP_SECONDS)
+        behind = {pod.node_name for pod, _ in due[MOST_WRITES:]}
+        _PENDING.clear()
+        for pool, members in survey.members.items():
+            _PENDING.labels(pool).set(sum(each.claim.status.node_name in behind for each in members))
         return rest
 
     def ranks(self, survey: Survey, catalog: Catalog) -> dict[str, int]:

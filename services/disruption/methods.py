@@ -117,7 +117,8 @@ class Findings:
         survey, free = self._survey, []
         is_open = bool(members) and survey.is_open(pool, method.reason)
         for each in members:
-            prospect, blocker = Prospect(each, self._prices[each.name] or 0), survey.blocker(each, method.reason)
+            prospect = Prospect(each, self._prices[each.name] or 0, bounded=method is self.repair)
+            blocker = survey.blocker(each, method.reason)
             if not blocker:
                 free.append(prospect)
             if not (blocker and blocker.by_user and not blocker.brief):

@@ -12,7 +12,7 @@ from shared.events import types as ev
 from shared.events.admission import Proposal
 from shared.events.fleet import Machine
 from shared.model.cluster import Node
-from shared.model.halts import is_paused
+from shared.model.halts import why_paused
 from shared.model.karpenter import NodePool
 from shared.model.policy import policy_of
 from shared.runtime.context import Context
@@ -70,7 +70,7 @@ class Repairs:
 
     async def _delete(self, survey: Survey, pool: NodePool | None, due: list[tuple[Machine, Ailment]]) -> None:
         context = self._context
-        if policy_of(context.view).paused or (pool and is_paused(pool)):
+        if why_paused(context.view, pool) if pool else policy_of(context.view).paused:
             return
         for member, ailment in due:
             if any(each.code == "do_not_repair" for each in survey.blockers.of_repair(member)):

@@ -13,6 +13,7 @@ _DECISIONS = Counter(f"{_PREFIX}_decisions_total", "Removals carried out", _LABE
 _BY_POOL = Counter(f"{_PREFIX}_decisions_by_nodepool_total", "Removals carried out", ["nodepool", *_LABELS])
 _FAILED = Counter(f"{_PREFIX}_queue_failures_total", "Removals that failed, and were rolled back", _LABELS)
 _CALLED_OFF = Counter(f"{_PREFIX}_failed_validations_total", "Removals that were no longer right", _LABELS[2:])
+_BACKOFFS = Counter(f"{_PREFIX}_drift_backoffs_total", "Failures that paused a drift roll", ["nodepool"])
 
 
 class Reports:
@@ -53,6 +54,8 @@ class Reports:
         labels = _labels(decided)
         if decided.decision in self._failed:
             _FAILED.labels(*labels).inc()
+            if decided.reason == "Drifted":  # no such move spans pools
+                _BACKOFFS.labels(decided.targets[0].nodepool).inc()
         elif consolidation_type := labels[2]:
             _CALLED_OFF.labels(consolidation_type).inc()
             self._tell(decided, Notice("ConsolidationRejected", why))

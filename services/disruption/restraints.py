@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from services.disruption.settings import AnnotationError, calm_of, consolidate_after
 from shared.events.types import RemovalReason
 from shared.model import conditions, names
-from shared.model.halts import awaits_pause, is_paused, why_halted
+from shared.model.halts import why_halted, why_paused
 from shared.model.karpenter import NodePool
-from shared.model.policy import POLICY_NAME, ClusterPolicy, policy_of
+from shared.model.policy import POLICY_NAME, ClusterPolicy
 from shared.model.view import ClusterView
 from shared.planning.causes import Cause, Subject
 
@@ -18,7 +18,7 @@ from shared.planning.causes import Cause, Subject
 def halt_of(view: ClusterView, pool: NodePool, reason: RemovalReason, now: datetime) -> Cause | None:
     if not (why := why_halted(view, pool, reason, now)):
         return None
-    paused = policy_of(view).paused or is_paused(pool) or awaits_pause(view, pool)
+    paused = why_paused(view, pool)
     unannotated = replace(pool, metadata=replace(pool.metadata, annotations={}))
     if why == why_halted(view, unannotated, reason, now):
         subject = Subject(ClusterPolicy.KIND, POLICY_NAME)

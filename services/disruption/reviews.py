@@ -31,6 +31,7 @@ class Prospect:
     due: bool = True
     leaving: bool = False
     reluctance: float = 1  # how many times over its evictions count
+    bounded: bool = False  # its drain will have a deadline
 
     @property
     def node(self) -> str:
@@ -56,7 +57,7 @@ async def review_of(
         each.node
         for each in prospects
         if each.member.claim.pool_name in static
-        and not each.member.claim.spec.termination_grace_period
+        and not (each.bounded or each.member.claim.spec.termination_grace_period)
         and hold_a_whole_deployment(moving[each.node], view)
     }
     with_volumes = [pod for pods in moving.values() for pod in pods if pod.volume_claims]

@@ -9,36 +9,25 @@ from shared.events.fleet import Machine, by_pool, fleet
 from shared.model import names
 from shared.model.halts import why_paused
 from shared.model.karpenter import NodeClaim, NodePool
-from shared.model.policy import ClusterPolicy
 from shared.model.view import ClusterView
 from shared.runtime.context import Context
 from shared.runtime.kube_events import Notice
-from shared.runtime.work_queue import WorkQueue
+from shared.runtime.static_pools import StaticPoolQueue
 
 SCALED_DOWN = "scaled_down"
-_DEBOUNCE_SECONDS, _RECHECK_SECONDS = 0.5, 60
+_RECHECK_SECONDS = 60
 
 
 class ScaleDown:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._queue = WorkQueue("scale-down", self._scale_down, workers=4)
+        self._queue = StaticPoolQueue("scale-down", context.view, self._scale_down, workers=4)
 
     async def run(self) -> None:
-        view = self._context.view
-        view.observe(NodePool, lambda pool: self._soon(pool.name))
-        view.on_change(NodeClaim, lambda old, new: self._soon(new.pool_name) if new and not old else None)
-        view.on_change(ClusterPolicy, self._wake_all)
-        self._context.fold.on_event(lambda event: self._wake_all() if isinstance(event, ev.RemovalEnded) else None)
-        await self._queue.run()
-
-    def _wake_all(self, *_: object) -> None:
-        for pool in self._context.view.all(NodePool):
-            self._soon(pool.name)
-
-    def _soon(self, name: str) -> None:
-        if (pool := self._context.view.get(NodePool, name)) and pool.static:
-            self._queue.add(name, after=_DEBOUNCE_SECONDS)
+        view, queue = self._context.view, self._queue
+        view.on_change(NodeClaim, lambda old, new: queue.wake(new.pool_name) if new and not old else None)
+        self._context.fold.on_event(lambda event: queue.wake_all() if isinstance(event, ev.RemovalEnded) else None)
+        await queue.run()
 
     async def _scale_down(self, name: str) -> float | None:
         context = self._context
@@ -85,10 +74,7 @@ def surplus_of(pool: NodePool, members: Sequence[Machine], view: ClusterView, no
 def _stake(member: Machine, view: ClusterView, now: datetime) -> tuple[bool, bool, bool, bool, float, str]:
     """The least goes first."""
     claim, pods = member.claim, view.pods_on(member.node.name if member.node else "")
-    holders = filter(None, (claim, member.node))
-    protected = any(pod.active and pod.protected(now) for pod in pods) or any(
-        each.annotations.get(names.DO_NOT_DISRUPT, "false") != "false" for each in holders
-    )
+    protected = any(pod.active and pod.protected(now) for pod in pods) or bool(member.vetoing(names.DO_NOT_DISRUPT))
     born, end = claim.metadata.creation_timestamp, claim.expires_at
     life_left = max(0.0, (end - now) / (end - born)) if born and end and end > born else 1
     occupied, usable = any(pod.reschedulable for pod in pods), claim.initialized and member.node and member.node.ready

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from prometheus_client import Gauge, Histogram
 
+from shared.planning.problem import Plan
 from shared.runtime.exposition import DURATION_BUCKETS
 
 _PREFIX, _LABELS = "karpenter_scheduler", ["controller"]
@@ -14,6 +15,16 @@ _DURATION = Histogram(
 )
 _DEPTH = Gauge(f"{_PREFIX}_queue_depth", "Pods in the plan that is being made", _LABELS)
 _UNFINISHED = Gauge(f"{_PREFIX}_unfinished_work_seconds", "The age of the plan that is being made", _LABELS)
+_UNSCHEDULABLE = Gauge(f"{_PREFIX}_unschedulable_pods_count", "Pods that no pool can take", _LABELS)
+_IGNORED = Gauge(f"{_PREFIX}_ignored_pods_count", "Those of them whose own volumes or device claims are the cause")
+_OF_THE_POD = ("volume", "device_claim", "unsupported_device_claim")
+
+
+def count_refused(result: Plan) -> int:
+    refused = sum(len(each.pods) for each in result.unschedulable)
+    _UNSCHEDULABLE.labels("provisioner").set(refused)
+    _IGNORED.set(sum(len(each.pods) for each in result.unschedulable if each.refusals[0].code in _OF_THE_POD))
+    return refused
 
 
 @contextmanager

@@ -7,11 +7,10 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 import structlog
-from prometheus_client import Gauge
 
 from services.provisioner import proposals, waits
 from services.provisioner.holdouts import Holdouts, notices_of
-from services.provisioner.metrics import planning
+from services.provisioner.metrics import count_refused, planning
 from services.provisioner.pools import PoolChecks, pools_without_types
 from services.provisioner.settings import ProvisionerSettings
 from services.provisioner.triggers import Triggers
@@ -35,7 +34,6 @@ _POOL_QUIET_TIME = timedelta(minutes=1)
 _SETBACK_SECONDS = 0.5  # claims that were planned together tend to fail together
 
 logger = structlog.get_logger()
-_UNSCHEDULABLE = Gauge("karpenter_scheduler_unschedulable_pods_count", "Pods that no pool can take", ["controller"])
 
 
 class Provisioner:
@@ -66,7 +64,7 @@ class Provisioner:
             return RECHECK_SECONDS
         if self.market.latest and not self._has_work():
             await context.gate.try_record(*waits.ended({}, context.state), *proposals.releases(context.state))
-            _UNSCHEDULABLE.labels("provisioner").set(0)
+            count_refused(Plan())
             return RECHECK_SECONDS
         if not (market := await self.market.read()):
             return 0.5
@@ -113,7 +111,7 @@ class Provisioner:
         seats = list(waits.new_seats(result, snapshot, context.state, holdouts))
         await context.gate.try_record(*seats)
         await context.gate.try_record(*waits.ended(snapshot.demand.pods, context.state))
-        _UNSCHEDULABLE.labels("provisioner").set(refused := sum(len(each.pods) for each in result.unschedulable))
+        refused = count_refused(result)
         if inputs:
             logger.info(
                 "decided",

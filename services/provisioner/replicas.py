@@ -20,15 +20,13 @@ from shared.events.admission import Input, Proposal
 from shared.events.fleet import by_pool, fleet, vacancies
 from shared.model import conditions
 from shared.model.karpenter import NodeClaim, NodePool
-from shared.model.policy import ClusterPolicy
 from shared.planning.planner import PLANNER_VERSION
 from shared.planning.problem import NewNode
 from shared.planning.replicas import MOST_AT_ONCE, Vacancies, fill, why_unfilled
 from shared.runtime.context import Context
 from shared.runtime.kube_events import Notice
-from shared.runtime.work_queue import WorkQueue
+from shared.runtime.static_pools import DEBOUNCE_SECONDS, StaticPoolQueue
 
-_DEBOUNCE_SECONDS = 0.5
 _RETRY = timedelta(seconds=30)
 
 logger = structlog.get_logger()
@@ -39,28 +37,18 @@ class ScaleUp:
         self._context, self._market = context, market
         self._snapshots = Snapshots(context.view, context.state, settings)
         # One worker: two pools that planned at once would count on the same slots of a reservation.
-        self._queue = WorkQueue("replicas", self._scale_up, workers=1)
+        self._queue = StaticPoolQueue("replicas", context.view, self._scale_up, workers=1)
         self._launched_at: dict[str, datetime] = {}  # by pool
 
     async def run(self) -> None:
-        view = self._context.view
-        view.observe(NodePool, lambda pool: self._soon(pool.name))
+        view, queue = self._context.view, self._queue
         view.on_change(NodeClaim, self._on_claim)
-        view.on_change(ClusterPolicy, self._wake_all)
-        self._context.fold.on_event(lambda event: self._wake_all() if isinstance(event, ev.ClaimClosed) else None)
-        await self._queue.run()
+        self._context.fold.on_event(lambda event: queue.wake_all() if isinstance(event, ev.ClaimClosed) else None)
+        await queue.run()
 
     def _on_claim(self, old: NodeClaim | None, new: NodeClaim | None) -> None:
         if old and (new is None or new.deleting != old.deleting):
-            self._soon(old.pool_name)
-
-    def _wake_all(self, *_: object) -> None:
-        for pool in self._context.view.all(NodePool):
-            self._soon(pool.name)
-
-    def _soon(self, name: str) -> None:
-        if (pool := self._context.view.get(NodePool, name)) and pool.static:
-            self._queue.add(name, after=_DEBOUNCE_SECONDS)
+            self._queue.wake(old.pool_name)
 
     async def _scale_up(self, name: str) -> float | None:
         context, retry = self._context, _RETRY.total_seconds()
@@ -97,7 +85,7 @@ class ScaleUp:
             await context.set_conditions(pool, conditions.false(conditions.ROOM_FOR_REPLICAS, reason, message))
             if not (code == "limits" and any(each.deleting for each in members)):  # that passes by itself
                 context.effects.notify(pool, Notice("ReplicasUnmet", message, warning=True, cause=code))
-        return retry if why else _DEBOUNCE_SECONDS
+        return retry if why else DEBOUNCE_SECONDS
 
     async def _launch(
         self, nodes: Sequence[NewNode], asked: Vacancies, market: Market, taken: set[str], solve_seconds: float

@@ -6,28 +6,14 @@ from services.watcher.kind_watch import KindWatch, WatchTiming
 from services.watcher.mirror import Mirror
 from services.watcher.node_log import NodeLog
 from services.watcher.publisher import Publisher
-from shared.capacity.predictions import prediction_kinds
-from shared.model.buffers import BUFFER_KINDS, CapacityBuffer, StoredTemplate
+from shared.capacity.add_ons import ADD_ONS, feature_kinds
 from shared.model.cluster import Node
-from shared.model.dra import DRA_KINDS
-from shared.model.meta import KubeObject
-from shared.model.overlays import NodeOverlay
 from shared.model.providers import foreign_class_kinds
 from shared.model.surge import SURGE_KINDS
-from shared.model.vpa import VerticalPodAutoscaler
 from shared.planning.inputs import DEFAULT_SPREAD_KINDS
-from shared.runtime.facts import WATCHED, overlay_kinds
+from shared.runtime.facts import WATCHED
 from shared.runtime.service import Process, run_service, utc_now
 from shared.runtime.settings import SchedulerConfig, Settings
-
-# Watched only behind a gate. Their CRDs may be missing.
-_ADD_ONS: tuple[type[KubeObject], ...] = (
-    NodeOverlay,
-    CapacityBuffer,
-    StoredTemplate,
-    VerticalPodAutoscaler,
-    *DRA_KINDS,
-)
 
 
 class WatcherSettings(Settings):
@@ -41,14 +27,11 @@ async def start(process: Process[WatcherSettings]) -> None:
         [] if process.settings.scheduler_config else [each for each in DEFAULT_SPREAD_KINDS if each not in SURGE_KINDS]
     )
     gates = process.settings.feature_gates
-    asked_for = (*(BUFFER_KINDS if gates.capacity_buffer else ()), *prediction_kinds(process.settings))
-    asked_for += () if process.settings.ignore_dra_requests else DRA_KINDS
-    asked_for += overlay_kinds(gates)
-    unneeded = [each for each in (*unneeded, *_ADD_ONS) if each not in asked_for]
+    unneeded = [each for each in (*unneeded, *ADD_ONS) if each not in feature_kinds(process.settings)]
     # An observer installs no CRDs. To a Joiner that acts, missing claims would make every instance an orphan.
     optional = process.settings.observe
     watches = {
-        kind: KindWatch(kind, kube, mirror, WatchTiming(), optional=optional or kind in _ADD_ONS, gates=gates)
+        kind: KindWatch(kind, kube, mirror, WatchTiming(), optional=optional or kind in ADD_ONS, gates=gates)
         for kind in WATCHED
         if kind not in (*unneeded, *foreign_class_kinds(process.settings.cloud_provider))
     }

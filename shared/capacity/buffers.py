@@ -17,7 +17,7 @@ from shared.model.quantities import Resources, total
 from shared.model.view import ClusterView
 from shared.planning.default_spread import DefaultSpread
 from shared.planning.inputs import group_pods
-from shared.planning.outcomes import charged, hosting
+from shared.planning.outcomes import charged, followed_by, hosting, launching
 from shared.planning.planner import plan
 from shared.planning.problem import Plan, PodGroup, Problem
 
@@ -58,17 +58,30 @@ class Seater:
 
     async def seat(self, buffers: Iterable[Resolved], snapshot: Snapshot, catalog: Catalog) -> Seating:
         pods = {pod.key: pod for each in buffers for pod in each.pods()}
-        groups = group_pods(pods.values(), {}, DefaultSpread(self._view, self._default_spread))
+        question = self.question(pods.values(), snapshot, catalog)
+        if not (last := self._last) or last[0] != question or last[1] is not catalog:
+            last = self._last = question, catalog, await asyncio.to_thread(seat, question, catalog)
+        return Seating(last[2].seated, last[2].rest, question.groups, pods)
+
+    def question(self, pods: Iterable[PodRecord], snapshot: Snapshot, catalog: Catalog) -> Question:
+        groups = group_pods(pods, {}, DefaultSpread(self._view, self._default_spread))
         charges, machines = Charges(catalog), snapshot.machines
         vacant = {
             node: Vacancy(each.claim.pool_name, usage([each]), charges.of(each) if snapshot.problem.cap else {})
             for node, each in machines.items()
             if not any(pod.reschedulable for pod in self._view.pods_on(node))
         }
-        question = Question(snapshot.problem, groups, vacant, {node: _owed(each) for node, each in machines.items()})
-        if not (last := self._last) or last[0] != question or last[1] is not catalog:
-            last = self._last = question, catalog, await asyncio.to_thread(seat, question, catalog)
-        return Seating(last[2].seated, last[2].rest, groups, pods)
+        return Question(snapshot.problem, groups, vacant, {node: _owed(each) for node, each in machines.items()})
+
+
+def with_buffers(real: Plan, question: Question, catalog: Catalog) -> Plan:
+    """The plan for the question's real pods, and what the provisioner would then add for the virtual ones."""
+    if not question.groups:
+        return real
+    after = replace(launching(charged(question.problem, real, catalog), real), groups=())
+    vacant = {node: each for node, each in question.vacant.items() if node not in real.seated}
+    seating = seat(Question(after, question.groups, vacant, question.promised), catalog)
+    return followed_by(real, followed_by(Plan(seated=seating.seated), plan(seating.rest, catalog)))
 
 
 def seat(question: Question, catalog: Catalog) -> Seating:

@@ -7,11 +7,13 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from shared.capacity.buffers import Seater, with_buffers
 from shared.capacity.market import Market
 from shared.capacity.settings import PlannerSettings
 from shared.capacity.snapshot import Snapshots, kinds_for
 from shared.events.fleet import Machine, fleet
 from shared.events.state import State
+from shared.model.buffers import resolve_all
 from shared.model.pods import PodRecord
 from shared.model.providers import CloudProvider
 from shared.model.view import ClusterView, Fact
@@ -33,6 +35,7 @@ class Sandbox:
         self.view, self.state, self.market, self.now = ClusterView(provider), state, market, now
         self.put(*facts)
         self._snapshots = Snapshots(self.view, state, settings)
+        self._seater = Seater(self.view, settings.scheduler_config)
         self._keeps_replicas = settings.feature_gates.static_capacity
 
     def put(self, *facts: Fact) -> None:
@@ -55,9 +58,13 @@ class Sandbox:
 
     def plan(self) -> Plan:
         """What the provisioner would do now."""
-        market = self.market
-        problem = self._snapshots.take(market.sold_out, self.now, market.catalog).problem
-        return plan_with_replicas(problem, market.catalog)[0] if self._keeps_replicas else plan(problem, market.catalog)
+        catalog = self.market.catalog
+        snapshot = self._snapshots.take(self.market.sold_out, self.now, catalog)
+        problem = snapshot.problem
+        real = plan_with_replicas(problem, catalog)[0] if self._keeps_replicas else plan(problem, catalog)
+        if not (virtual := [pod for each in resolve_all(self.view) for pod in each.pods()]):
+            return real
+        return with_buffers(real, self._seater.question(virtual, snapshot, catalog), catalog)
 
 
 def capture(

@@ -7,11 +7,12 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
+from shared.capacity.add_ons import feature_kinds
 from shared.capacity.census import Census
 from shared.capacity.charges import NO_CATALOG, Charges
 from shared.capacity.demand import Demand, demand_of
 from shared.capacity.pools import why_unusable
-from shared.capacity.predictions import Predictions, prediction_kinds
+from shared.capacity.predictions import Predictions
 from shared.capacity.settings import PlannerSettings
 from shared.capacity.sizes import Sizes, capped, known_sizes
 from shared.catalogs.kwok import reservation_of
@@ -20,11 +21,9 @@ from shared.events.revisions import current_revision
 from shared.events.setbacks import standing_of
 from shared.events.state import State
 from shared.model import names
-from shared.model.buffers import BUFFER_KINDS
 from shared.model.catalog import Catalog, OfferingKey
 from shared.model.cluster import Node, PodDisruptionBudget
 from shared.model.deleted_pools import awaits_turn
-from shared.model.dra import DRA_KINDS
 from shared.model.karpenter import NodeClaim, NodePool
 from shared.model.pods import PodRecord, PodShape
 from shared.model.policy import ClusterPolicy, policy_of
@@ -42,7 +41,6 @@ from shared.planning.inputs import (
     with_residents,
 )
 from shared.planning.problem import ExistingNode, PoolState, Problem
-from shared.runtime.facts import overlay_kinds
 
 _PROMISE_TIME = timedelta(minutes=1)  # how long kube-scheduler may take to fill a new node
 
@@ -68,10 +66,7 @@ def kinds_for(settings: PlannerSettings) -> list[type[Fact]]:
         *INPUT_KINDS,
         *SURGE_KINDS,
         *selectors,
-        *(BUFFER_KINDS if settings.feature_gates.capacity_buffer else ()),
-        *prediction_kinds(settings),
-        *(() if settings.ignore_dra_requests else DRA_KINDS),
-        *overlay_kinds(settings.feature_gates),
+        *feature_kinds(settings),
     ]
 
 

@@ -61,6 +61,11 @@ class Machine:
     def outdated(self) -> bool:
         return any(map(self.claim.status.is_true, (conditions.DRIFTED, conditions.EXPIRED)))
 
+    def vetoing(self, annotation: str) -> list[Node | NodeClaim]:
+        """Which of its Node and its claim have it. A mistyped value errs on the safe side."""
+        holders = (self.node, self.claim)
+        return [each for each in holders if each and each.annotations.get(annotation, "false") != "false"]
+
     def held(self, now: datetime) -> bool:
         return bool(self.history and self.history.held_until and now < self.history.held_until)
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from shared.manifests.workloads import CronJob, Job, Replicated
+from shared.model.buffers import CapacityBuffer, StoredTemplate
 from shared.model.cluster import DaemonSet, Node, PersistentVolume, PersistentVolumeClaim
 from shared.model.karpenter import NodePool
 from shared.model.meta import KubeObject
@@ -36,6 +37,10 @@ def faults_of(decoded: KubeObject) -> Iterator[str]:
                 granted = status.resources.requests if status.resources else {}
                 yield from _quantity_faults(f"status of {status.name}: resources.requests", granted)
                 yield from _quantity_faults(f"status of {status.name}: allocatedResources", status.allocated_resources)
+        case CapacityBuffer():
+            yield from _quantity_faults("spec.limits", decoded.spec.limits)
+        case StoredTemplate():
+            yield from _pod_faults("template.spec", decoded.template.spec)
         case CronJob():
             yield from _pod_faults("spec.jobTemplate.spec.template.spec", decoded.template.spec)
         case Replicated() | Job() | DaemonSet():

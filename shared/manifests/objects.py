@@ -14,6 +14,7 @@ from shared.manifests.documents import Document, InputError
 from shared.manifests.faults import faults_of
 from shared.manifests.wording import listed
 from shared.model import cluster
+from shared.model.buffers import CapacityBuffer, StoredTemplate
 from shared.model.ec2 import EC2NodeClass
 from shared.model.karpenter import NodePool
 from shared.model.meta import Json, KubeObject
@@ -51,6 +52,8 @@ _KINDS = {
     "Node": _Kind(cluster.Node, namespaced=False),
     "NodePool": _Kind(NodePool, ("karpenter.sh",), namespaced=False),
     "NodeOverlay": _Kind(NodeOverlay, ("karpenter.sh",), namespaced=False),
+    "CapacityBuffer": _Kind(CapacityBuffer, ("autoscaling.x-k8s.io",)),
+    "PodTemplate": _Kind(StoredTemplate),
     "EC2NodeClass": _Kind(EC2NodeClass, ("karpenter.k8s.aws",), namespaced=False),
     "ClusterPolicy": _Kind(ClusterPolicy, ("joiner.sh",), namespaced=False),
     "Provisioner": _Kind(NodePool, ("karpenter.sh",), namespaced=False),

@@ -5,12 +5,13 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
+from shared.model import names
 from shared.model.catalog import Catalog
 from shared.model.quantities import total
 from shared.planning.cap import with_claims
 from shared.planning.columns import columns_of
 from shared.planning.device_plans import awaiting
-from shared.planning.problem import ExistingNode, Plan, PodGroup, Problem
+from shared.planning.problem import ExistingNode, NewNode, Plan, PodGroup, Problem
 
 
 def charged(problem: Problem, result: Plan, catalog: Catalog) -> Problem:
@@ -52,3 +53,31 @@ def hosting(problem: Problem, seated: Mapping[str, Sequence[str]]) -> Problem:
         ),
         resident_shapes={each.shape.fingerprint: each.shape for each in problem.groups} | problem.resident_shapes,
     )
+
+
+def launching(problem: Problem, result: Plan) -> Problem:
+    """With that plan's nodes on their way, and its pods in their places. It charges nothing."""
+    taints = {each.pool.name: each.pool.spec.template.spec.taints or () for each in problem.pools}
+    bought = _named(result)
+    starting = (
+        ExistingNode(
+            name, each.node_labels | {names.HOSTNAME: name}, each.allocatable, taints[each.nodepool], in_flight=True
+        )
+        for name, each in bought.items()
+    )
+    homes = result.seated | {name: each.pods for name, each in bought.items() if each.pods}
+    return hosting(replace(problem, nodes=(*problem.nodes, *starting)), homes)
+
+
+def followed_by(first: Plan, second: Plan) -> Plan:
+    """One plan, where the second started from `launching` the first."""
+    bought = _named(first)
+    filled = (replace(each, pods=each.pods + second.seated.get(name, ())) for name, each in bought.items())
+    seated = {name: first.seated.get(name, ()) + pods for name, pods in second.seated.items() if name not in bought}
+    floor = first.floor_usd_per_hour + second.floor_usd_per_hour
+    return Plan((*filled, *second.nodes), first.seated | seated, first.unschedulable + second.unschedulable, floor)
+
+
+def _named(result: Plan) -> dict[str, NewNode]:
+    """No real name has a slash."""
+    return {f"{each.nodepool}/{index}": each for index, each in enumerate(result.nodes)}

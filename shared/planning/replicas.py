@@ -1,11 +1,10 @@
 """Nodes for static pools. The planner chooses them, for placeholders that ask for nothing but a node each."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from shared.model import names
 from shared.model.catalog import Catalog
 from shared.model.meta import Value
 from shared.model.pod_spec import Container, ContainerPort, PodSpec
@@ -14,8 +13,9 @@ from shared.model.quantities import total
 from shared.model.taints import Toleration
 from shared.planning.cap import with_claims
 from shared.planning.columns import columns_of
+from shared.planning.outcomes import followed_by, launching
 from shared.planning.planner import plan
-from shared.planning.problem import ExistingNode, NewNode, Plan, PodGroup, PoolState, Problem, Unschedulable
+from shared.planning.problem import NewNode, Plan, PodGroup, PoolState, Problem, Unschedulable
 
 MOST_AT_ONCE = 1000
 
@@ -60,7 +60,7 @@ def after_buying(problem: Problem, nodes: Sequence[NewNode], catalog: Catalog) -
 
 def plan_with_replicas(problem: Problem, catalog: Catalog) -> tuple[Plan, list[str]]:
     """Brings static pools up to size, then plans the pods. Also returns a note on each pool that stays off its size."""
-    bought: dict[str, NewNode] = {}
+    bought: list[NewNode] = []
     notes = []
     for state in (each for each in problem.pools if each.pool.static):
         name, missing = state.pool.name, (state.pool.spec.replicas or 0) - state.usage.get("nodes", 0)
@@ -68,22 +68,13 @@ def plan_with_replicas(problem: Problem, catalog: Catalog) -> tuple[Plan, list[s
             notes.append(f"NodePool {name} is {-missing:,} over its replicas. Its scale-down is not planned.")
         elif missing:
             found = fill(Vacancies.of(state, missing, problem), catalog)
-            bought |= {f"{name}/{index}": each for index, each in enumerate(found.nodes)}
+            bought += found.nodes
             problem = after_buying(problem, found.nodes, catalog)
             if short := missing - len(found.nodes):
                 why = why_unfilled(found) or f"at most {MOST_AT_ONCE:,} are planned at once"
                 notes.append(f"NodePool {name} stays {short:,} short of its replicas: {why}.")
     if not bought:
         return plan(problem, catalog), notes
-    rest = plan(replace(problem, nodes=(*problem.nodes, *_starting(bought, problem))), catalog)
-    filled = (replace(each, pods=rest.seated.get(name, ())) for name, each in bought.items())
-    seated = {name: pods for name, pods in rest.seated.items() if name not in bought}
-    floor = rest.floor_usd_per_hour + sum(each.usd_per_hour for each in bought.values())
-    return Plan((*filled, *rest.nodes), seated, rest.unschedulable, floor), notes
-
-
-def _starting(bought: dict[str, NewNode], problem: Problem) -> Iterator[ExistingNode]:
-    taints = {each.pool.name: each.pool.spec.template.spec.taints or () for each in problem.pools}
-    for name, node in bought.items():
-        labels = node.node_labels | {names.HOSTNAME: name}
-        yield ExistingNode(name, labels, node.allocatable, taints[node.nodepool], in_flight=True)
+    floor = sum(each.usd_per_hour for each in bought)
+    first = Plan(tuple(bought), floor_usd_per_hour=floor)
+    return followed_by(first, plan(launching(problem, first), catalog)), notes

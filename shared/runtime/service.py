@@ -119,8 +119,7 @@ def run_service(name: str, settings_type: type[S], start: Callable[[Process[S]],
     try:
         settings = settings_type()
     except pydantic.ValidationError as error:
-        problems = "; ".join(map(_problem, error.errors()))
-        sys.exit(f"{name}: bad settings: {problems}")
+        sys.exit(f"{name}: bad settings: {settings_problems(error)}")
     configure_logging(name, settings.log_level)
     failed = True
     try:
@@ -133,6 +132,10 @@ def run_service(name: str, settings_type: type[S], start: Callable[[Process[S]],
     except* Exception:
         logger.exception("stopping")
     sys.exit(failed)
+
+
+def settings_problems(error: pydantic.ValidationError) -> str:
+    return "; ".join(map(_problem, error.errors()))
 
 
 def _problem(details: ErrorDetails) -> str:

@@ -8,6 +8,7 @@ import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from prometheus_client import generate_latest
 
 from services.cloud_gateway.aws.messages import alert_in
 from services.cloud_gateway.interruptions import handle_interruptions
@@ -16,6 +17,7 @@ from shared.model.meta import timestamp
 from shared.runtime.kube import KubeError
 from tests.support.aws_fleet import ZONE, ec2_event
 from tests.support.aws_kubelets import instances_of, tags_of
+from tests.support.metrics import total
 from tests.support.spine import running
 
 SPOT = "EC2 Spot Instance Interruption Warning"
@@ -149,8 +151,13 @@ async def test_status_checks_and_scheduled_events(world, account, writes):
         {"InstanceId": id_of(repaired), "Events": [event | {"Description": "[Completed] The instance was moved"}]},
         {"InstanceId": "i-0ff", "SystemStatus": failing(999)},
     ]
-    account.answer("DescribeInstanceStatus", {"InstanceStatuses": statuses})
-    await world.cloud.notices.check_statuses()
+    before = generate_latest().decode()
+    for _ in range(2):
+        account.answer("DescribeInstanceStatus", {"InstanceStatuses": statuses})
+        await world.cloud.notices.check_statuses()
+    after, name = generate_latest().decode(), "karpenter_interruption_instance_status_unhealthy_total"
+    for category, count in {"SystemStatus": 1, "InstanceStatus": 0, "EventStatus": 1}.items():
+        assert total(after, name, category=category) - total(before, name, category=category) == count
     await handle_interruptions(world.context, world.cloud)
     assert {name: patches[name]["annotations"][DEADLINE] for name in deleted} == {
         dead.name: timestamp(world.time),

@@ -41,7 +41,8 @@ def write(path, generator, *arguments):
 def measure(path, repeats):
     catalog = load_catalog(None)
     columns_of(catalog)  # a service does this once for each catalog, not for each solve
-    (problem, _, _), load_seconds = _timed(load, [path], catalog)
+    (question, _, _), load_seconds = _timed(load, [path], catalog)
+    problem = question.problem
     solves = [_timed(plan, problem, catalog) for _ in range(repeats)]
     result = solves[0][0]
     return Measurement(

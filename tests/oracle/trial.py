@@ -30,7 +30,7 @@ def plan_for(cluster, folder):
     """Through a file, as `joiner plan` reads it."""
     path = folder / "cluster.json"
     path.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": cluster.manifests}))
-    problem, _ = scenario_of(decode_objects(read_documents([path])), ec2_catalog())
+    problem = scenario_of(decode_objects(read_documents([path])), ec2_catalog())[0].problem
     return plan(problem, ec2_catalog())
 
 

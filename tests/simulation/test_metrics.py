@@ -4,6 +4,7 @@ import asyncio
 
 from prometheus_client import generate_latest
 
+from services.cloud_gateway.simulated.faults import LAUNCH_ERROR
 from shared.model.repair import ACCELERATORS_READY
 from shared.runtime import exposition
 from tests.simulation.scene import POOL, stage
@@ -84,5 +85,26 @@ def test_a_reboot_and_a_replacement_are_counted():
             "karpenter_nodeclaims_unhealthy_disrupted_total": {"condition": "kernel_ready", "nodepool": POOL},
         }.items():
             assert total(after, name, **labels) - total(before, name, **labels) == 1, name
+
+    stage(plot)
+
+
+def test_a_failed_roll_and_a_pod_without_its_volume_are_counted():
+    async def plot(world, scene):
+        await one_node(world, scene)
+        before = await scrape()
+        world.server.patch("kwoknodeclasses", "default", {"metadata": {"annotations": {LAUNCH_ERROR: "no quota"}}})
+        scene.drift()
+        scene.deploy("db", volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": "absent"}}], cpu="1")
+        scene.deploy("huge", cpu="99")
+        await asyncio.sleep(5 * 60)
+        after, name = await scrape(), "karpenter_voluntary_disruption_drift_backoffs_total"
+        assert total(after, name, nodepool=POOL) - total(before, name, nodepool=POOL) == 1
+        assert [total(after, f"karpenter_scheduler_{each}_pods_count") for each in ("ignored", "unschedulable")] == [
+            1,
+            2,
+        ]
+        scene.scale("db", 0)
+        scene.scale("huge", 0)
 
     stage(plot)

@@ -2,6 +2,8 @@
 
 import asyncio
 
+from prometheus_client import REGISTRY
+
 from services.cloud_gateway.simulated.cloud import SimulatedCloud
 from services.disruption import deletion_costs
 from shared.events import types as ev
@@ -13,7 +15,9 @@ from shared.runtime.feature_gates import FeatureGates
 from tests.simulation import clock
 from tests.simulation.clock import HOUR, MINUTE
 from tests.simulation.objects import annotations_of, is_serving
-from tests.simulation.scene import stage
+from tests.simulation.scene import POOL, stage
+
+PENDING = "karpenter_pod_deletion_cost_nodes_with_pending_annotation_writes"
 
 
 async def one_node(world, scene, replicas=1, cpu="1500m", **gates):
@@ -87,14 +91,19 @@ def test_a_node_that_the_cloud_cannot_reboot_is_replaced(monkeypatch):
 
 def test_deletion_costs_are_written_at_a_bounded_pace_and_then_left_alone(monkeypatch):
     async def plot(world, scene):
-        times = []
-        world.server.watchers.append(
-            lambda plural, *_: plural == "pods" and world.server.actor and times.append(clock.seconds())
-        )
+        times, behind = [], []
+
+        def on_write(plural, *_):
+            if plural == "pods" and world.server.actor:
+                times.append(clock.seconds())
+                behind.append(REGISTRY.get_sample_value(PENDING, {"nodepool": POOL}))
+
+        world.server.watchers.append(on_write)
         await one_node(world, scene, 3, "100m", pod_deletion_cost_management=True)
         await asyncio.sleep(HOUR)
         assert [annotations_of(pod)[names.POD_DELETION_COST] for pod in world.server.all("pods")] == ["-1"] * 3
         assert len(times) == 3
+        assert behind == [0, 0, 1]
         assert all(late - early >= deletion_costs.PASS_SECONDS for early, late in zip(times, times[2:], strict=False))
 
     monkeypatch.setattr(deletion_costs, "MOST_WRITES", 2)

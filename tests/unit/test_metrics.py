@@ -2,19 +2,24 @@ import asyncio
 import random
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
+from unittest import mock
 
 import msgspec
 import pytest
 from msgspec.structs import replace
 from prometheus_client import generate_latest
 
+from services.cloud_gateway.aws.classes.tags import of_cluster
+from services.cloud_gateway.aws.instances import Instances
 from services.nodeclaim_lifecycle.metrics.nodes import node_gauges
 from services.nodeclaim_lifecycle.metrics.pods import PodTimes, pod_states
 from shared.events.fold import Fold
+from shared.model import ec2_names, names
 from shared.model.cluster import Node
 from shared.model.pod_spec import Pod
 from shared.model.pods import PodRecord, record_of
 from shared.model.view import ClusterView
+from shared.runtime.cloud import CloudError
 from shared.runtime.exposition import Gauges, labels, pieces
 from tests.support.metrics import samples, total
 
@@ -100,3 +105,25 @@ def test_a_pod_starts_once_however_often_it_is_ready():
         view.apply(PodRecord, "web", replace(pod("web"), ready=ready))
 
     assert total(generate_latest().decode(), name) - before == pytest.approx(40)
+
+
+async def test_a_refused_termination_and_its_batch_are_counted():
+    tags = {names.NODEPOOL: "p", ec2_names.NODE_CLASS: "c", **of_cluster("c")}
+    found = {"InstanceType": "t", "Placement": {"AvailabilityZone": "r-a"}, "State": {"Name": "running"}}
+    found |= {"LaunchTime": NOW, "Tags": [{"Key": key, "Value": value} for key, value in tags.items()]}
+
+    async def describe(*_, InstanceIds):
+        return [found | {"InstanceId": each} for each in InstanceIds]
+
+    aws = mock.Mock(all=describe, call=mock.AsyncMock(side_effect=CloudError("failed", "refused")))
+    aws.settings = SimpleNamespace(cluster_name="c", aws_region="r")
+    instances, before = Instances(aws, lambda: NOW), generate_latest().decode()
+    await asyncio.gather(*(instances.terminate(f"aws:///r-a/i-{each}") for each in "ab"), return_exceptions=True)
+
+    def rise(name, **labels):
+        name = f"karpenter_cloudprovider_{name}"
+        return total(generate_latest().decode(), name, **labels) - total(before, name, **labels)
+
+    assert rise("instance_termination_failures_total", zone="r-a") == 2
+    parts = ("size_sum", "size_count", "time_seconds_count")
+    assert [rise(f"batcher_batch_{each}", batcher="terminate_instances") for each in parts] == [2, 1, 1]

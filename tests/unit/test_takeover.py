@@ -9,14 +9,16 @@ import msgspec
 import pytest
 from typer.testing import CliRunner
 
-from services.cli.doctor.cluster_checks import helm_would_delete
+from services.cli.doctor.cluster_checks import helm_would_delete, needed_rights
 from services.cli.doctor.outlook import class_problems, unsupported
 from services.cli.main import app
 from services.nodeclaim_lifecycle.garbage import GarbageCollector
 from services.nodeclaim_lifecycle.settings import LifecycleSettings
 from shared.model import names
+from shared.model.buffers import CapacityBuffer
 from shared.model.karpenter import NodeClaim, NodePool
 from shared.model.meta import ObjectMeta, timestamp
+from shared.model.overlays import NodeOverlay
 from shared.model.takeover import (
     TAKEN_OVER_AT,
     KarpenterLease,
@@ -27,8 +29,12 @@ from shared.model.takeover import (
 )
 from shared.model.view import ClusterView
 from shared.runtime.cloud import CloudError
+from shared.runtime.feature_gates import FeatureGates
 from shared.runtime.karpenter_watch import KarpenterWatch
+from shared.runtime.settings import Settings
 from tests.support import manifests
+from tests.support.overlays import node_overlay
+from tests.support.spine import node_class
 
 NOW = datetime(2026, 1, 1, tzinfo=UTC)
 HASHED = {names.NODEPOOL_HASH: "1"}
@@ -137,11 +143,39 @@ def test_another_providers_pool_is_left_alone_and_the_doctor_says_so():
     view.apply(NodePool, "a", foreign)
     view.apply(NodePool, "b", pool({}, name="b", replicas=2))
     assert not takeover_annotations(foreign, view, NOW)
-    assert [each.partition(":")[0] for each in unsupported(view)] == [
+    assert [each.partition(":")[0] for each in unsupported(view, Settings.model_construct())] == [
         "NodePool a is left alone",
         "NodePool b launches nothing",
         "NodePool b is static",
     ]
+
+
+def test_the_doctor_goes_by_the_gates_in_what_it_warns_of_and_the_rights_that_it_asks_for():
+    view, off = ClusterView(), Settings.model_construct()
+    gates = FeatureGates(static_capacity=True, node_overlay=True, capacity_buffer=True, prediction_enabled=True)
+    on = Settings.model_construct(feature_gates=gates, ignore_dra_requests=False)
+    overlay = msgspec.convert(node_overlay("fee", price="1"), NodeOverlay)
+    buffer = msgspec.convert(manifests.capacity_buffer("spare", replicas=1), CapacityBuffer)
+    for each in (node_class(), pool({}, replicas=2), overlay, buffer):
+        view.apply(type(each), each.key, each)
+
+    assert list(unsupported(view, off)) == [
+        "NodePool default is static: its replicas are kept only with FEATURE_GATES=StaticCapacity=true",
+        "NodeOverlays are ignored without FEATURE_GATES=NodeOverlay=true: fee",
+        "CapacityBuffers are ignored without FEATURE_GATES=CapacityBuffer=true: default/spare",
+    ]
+    assert not list(unsupported(view, on))
+    more = {(verb, resource) for verb, _, resource in {*needed_rights(view, on)} - {*needed_rights(view, off)}}
+    assert {resource for verb, resource in more if verb == "patch"} == {"nodeoverlays/status", "capacitybuffers/status"}
+    assert {resource for verb, resource in more if verb == "watch"} == {
+        *("nodeoverlays", "capacitybuffers", "podtemplates", "verticalpodautoscalers"),
+        *("deviceclasses", "resourceclaims", "resourceclaimtemplates", "resourceslices"),
+    }
+
+
+def test_the_doctor_refuses_a_setting_that_would_stop_the_services():
+    result = CliRunner().invoke(app, ["doctor"], env={"FEATURE_GATES": "NodeOverlay=maybe"})
+    assert result.exit_code == 2 and "FEATURE_GATES" in result.output
 
 
 def test_the_doctor_names_a_field_of_a_node_class_that_we_do_not_support():

@@ -10,11 +10,13 @@ from services.cli.doctor.outlook import class_problems
 from services.cli.doctor.report import Check, Report
 from services.cli.stack.crds import CRDS
 from services.watcher.trimming import trimmed
+from shared.capacity.add_ons import ADD_ONS, feature_kinds
+from shared.model.buffers import CapacityBuffer
 from shared.model.cluster import Node
-from shared.model.dra import DRA_KINDS
 from shared.model.ec2 import EC2NodeClass
 from shared.model.karpenter import NodeClaim, NodePool
 from shared.model.meta import Json, KubeObject
+from shared.model.overlays import NodeOverlay
 from shared.model.pod_spec import Pod
 from shared.model.policy import ClusterPolicy
 from shared.model.providers import foreign_class_kinds
@@ -22,13 +24,14 @@ from shared.model.takeover import KarpenterLease
 from shared.model.view import ClusterView
 from shared.runtime.facts import WATCHED
 from shared.runtime.kube import Kube, KubeError
+from shared.runtime.settings import Settings
 
 _HELM_POLICY = "helm.sh/resource-policy"
 _OWN_REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+_WITH_STATUS: tuple[type[KubeObject], ...] = (NodeOverlay, CapacityBuffer)  # add-ons whose status we keep
 _WRITES = {  # by API group and resource
     ("karpenter.sh", "nodeclaims"): ("create", "patch", "delete"),
     ("karpenter.sh", "nodeclaims/status"): ("patch",),
-    ("karpenter.sh", "nodeoverlays/status"): ("patch",),
     ("karpenter.sh", "nodepools"): ("patch",),
     ("karpenter.sh", "nodepools/status"): ("patch",),
     ("", "nodes"): ("patch", "delete"),
@@ -73,24 +76,26 @@ def helm_would_delete(metadata: Json) -> bool:
     return "meta.helm.sh/release-name" in notes and (notes.get(_HELM_POLICY) != "keep" or by_hand)
 
 
-async def check_rights(kube: Kube, view: ClusterView) -> Check:
+async def check_rights(kube: Kube, view: ClusterView, settings: Settings) -> Check:
     async def allowed(verb: str, group: str, resource: str) -> bool:
         resource, _, subresource = resource.partition("/")
         wanted = {"verb": verb, "group": group, "resource": resource, "subresource": subresource}
         reply = await kube.request("POST", _OWN_REVIEWS, {"spec": {"resourceAttributes": wanted}})
         return bool(msgspec.json.decode(reply)["status"]["allowed"])
 
-    needed = list(_needed_rights(view))
+    needed = list(needed_rights(view, settings))
     answers = await asyncio.gather(*(allowed(*each) for each in needed))
     if denied := [f"{verb} {resource}" for (verb, _, resource), yes in zip(needed, answers, strict=True) if not yes]:
         return Check("rights", "failed", f"this user may not {', '.join(denied)}")
     return Check("rights", "ok", f"this user has all {len(needed)} that Joiner needs")
 
 
-def _needed_rights(view: ClusterView) -> Iterator[tuple[str, str, str]]:
-    for kind in WATCHED:
-        if kind not in (*foreign_class_kinds(view.provider), *DRA_KINDS):
-            yield from ((verb, _group(kind), kind.PLURAL) for verb in ("get", "list", "watch"))
+def needed_rights(view: ClusterView, settings: Settings) -> Iterator[tuple[str, str, str]]:
+    unused = {*foreign_class_kinds(view.provider), *ADD_ONS} - {*feature_kinds(settings)}
+    for kind in (each for each in WATCHED if each not in unused):
+        yield from ((verb, _group(kind), kind.PLURAL) for verb in ("get", "list", "watch"))
+        if kind in _WITH_STATUS:
+            yield "patch", _group(kind), f"{kind.PLURAL}/status"
     for (group, resource), verbs in _WRITES.items():
         yield from ((verb, group, resource) for verb in verbs)
     if view.provider == "aws":  # cloud-gateway keeps the class's status and finalizer
@@ -100,7 +105,7 @@ def _needed_rights(view: ClusterView) -> Iterator[tuple[str, str, str]]:
 async def read_objects(kube: Kube, view: ClusterView, report: Report) -> None:
     """Fills the view as the watcher would."""
     kinds: list[type[KubeObject]] = [KarpenterLease, NodePool, view.class_kind, NodeClaim, Node, Pod]
-    for kind in kinds:
+    for kind in (*kinds, *_WITH_STATUS):
         try:
             async for page in kube.pages(kind):
                 for item in page.items or ():
@@ -113,7 +118,10 @@ async def read_objects(kube: Kube, view: ClusterView, report: Report) -> None:
                         name = msgspec.json.decode(item)["metadata"]["name"]
                         report.unsupported.append(f"{kind.KIND} {name} cannot be read, and is set aside: {error}")
         except KubeError as error:
-            report.checks.append(Check(kind.PLURAL, "failed", f"cannot be listed: {error}"))
+            if kind not in _WITH_STATUS:
+                report.checks.append(Check(kind.PLURAL, "failed", f"cannot be listed: {error}"))
+            elif error.status != HTTPStatus.NOT_FOUND:  # without its CRD there are none
+                report.checks.append(Check(kind.PLURAL, "skipped", f"cannot be listed: {error}"))
 
 
 async def check_karpenter(kube: Kube, view: ClusterView) -> Check:

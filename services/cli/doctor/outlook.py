@@ -11,16 +11,20 @@ from services.cloud_gateway.aws.classes.spec_checks import checked_spec
 from shared.capacity.outdated import DriftCheck
 from shared.events.fleet import Machine, by_pool, fleet
 from shared.events.state import State
+from shared.manifests.wording import listed
 from shared.model import conditions, names
+from shared.model.buffers import CapacityBuffer
 from shared.model.catalog import Catalog
 from shared.model.halts import is_paused
 from shared.model.karpenter import NodePool
 from shared.model.meta import Json, timestamp
+from shared.model.overlays import NodeOverlay
 from shared.model.pods import PodRecord
 from shared.model.pool_hash import hash_annotations
 from shared.model.pool_validation import validation_errors
 from shared.model.takeover import is_karpenters
 from shared.model.view import ClusterView
+from shared.runtime.settings import Settings
 
 _EXPIRY_HORIZON = timedelta(days=1)
 
@@ -66,7 +70,8 @@ def class_problems(manifest: Json) -> Iterator[str]:
         yield f"EC2NodeClass {manifest['metadata']['name']} would not be Ready: {problem.message}"
 
 
-def unsupported(view: ClusterView) -> Iterator[str]:
+def unsupported(view: ClusterView, settings: Settings) -> Iterator[str]:
+    gates = settings.feature_gates
     for pool in sorted(view.all(NodePool), key=lambda each: each.name):
         ref, about = pool.node_class_ref, f"NodePool {pool.name}"
         if not view.owns(ref):
@@ -74,8 +79,12 @@ def unsupported(view: ClusterView) -> Iterator[str]:
             continue
         if view.node_class(ref.name) is None:
             yield f"{about} launches nothing: its {ref.kind} {ref.name} is missing or unreadable"
-        if pool.static:
+        if pool.static and not gates.static_capacity:
             yield f"{about} is static: its replicas are kept only with FEATURE_GATES=StaticCapacity=true"
         yield from (f"{about} launches nothing: {error}" for error in validation_errors(pool))
-    if pods := sorted(each.key for each in view.all(PodRecord) if each.shape.claims_devices):
-        yield f"Pods that claim devices (DRA) need IGNORE_DRA_REQUESTS=false: {pods[0]} and {len(pods) - 1} more"
+    for kind, is_on in ((NodeOverlay, gates.node_overlay), (CapacityBuffer, gates.capacity_buffer)):
+        if not is_on and (found := sorted(each.key for each in view.all(kind))):
+            yield f"{kind.KIND}s are ignored without FEATURE_GATES={kind.KIND}=true: {listed(found)}"
+    pods = sorted(each.key for each in view.all(PodRecord) if each.shape.claims_devices)
+    if pods and settings.ignore_dra_requests:
+        yield f"Pods that claim devices (DRA) need IGNORE_DRA_REQUESTS=false: {listed(pods)}"

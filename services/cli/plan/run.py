@@ -5,7 +5,7 @@ import json
 import sys
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -14,17 +14,18 @@ import msgspec
 from services.cli.plan.classes import catalog_for
 from services.cli.plan.scenario import DEFAULT_POOL, scenario_of
 from services.cli.plan.table import print_table
+from shared.capacity.buffers import Question, with_buffers
 from shared.catalogs import CatalogError, load_catalog
 from shared.manifests.documents import InputError, read_documents
 from shared.manifests.objects import decode_objects
 from shared.manifests.wording import printable
+from shared.model import overlaying
 from shared.model.catalog import Catalog
 from shared.model.karpenter import NodePool
-from shared.model.overlaying import Question, overlay, rejection_notes
+from shared.model.overlaying import overlay, rejection_notes
 from shared.model.overlays import NodeOverlay
 from shared.model.pod_spec import SpreadConstraint
 from shared.model.scheduler_config import MAX_CONFIG_CHARACTERS, parse_default_spread
-from shared.planning.problem import Problem
 from shared.planning.replicas import plan_with_replicas
 from shared.planning.report import report_of
 
@@ -43,16 +44,17 @@ class Options:
 def run_plan(paths: Sequence[Path], options: Options) -> int:
     try:
         given = load_catalog(options.catalog) if options.catalog else None
-        problem, catalog, notes = load(paths, given, _default_spread(options.scheduler_config))
+        question, catalog, notes = load(paths, given, _default_spread(options.scheduler_config))
     except (CatalogError, InputError) as error:
         print(f"error: {printable(str(error))}", file=sys.stderr)
         return BAD_INPUT
     problem = msgspec.structs.replace(
-        problem, preference_policy=options.preference_policy, min_values_policy=options.min_values_policy
+        question.problem, preference_policy=options.preference_policy, min_values_policy=options.min_values_policy
     )
 
     started = time.perf_counter()
     result, replica_notes = plan_with_replicas(problem, catalog)
+    result = with_buffers(result, replace(question, problem=problem), catalog)
     solve_seconds = time.perf_counter() - started
 
     notes += replica_notes
@@ -69,14 +71,15 @@ def run_plan(paths: Sequence[Path], options: Options) -> int:
 
 def load(
     paths: Sequence[Path], given: Catalog | None, default_spread: Sequence[SpreadConstraint] = ()
-) -> tuple[Problem, Catalog, list[str]]:
+) -> tuple[Question, Catalog, list[str]]:
     gc.disable()  # a cluster's dump is millions of objects, which the collector would walk again and again
     try:
         objects = decode_objects(read_documents(paths))
         catalog, class_notes = catalog_for(objects, given)
-        outcome = overlay(Question.of(objects.of(NodeOverlay), objects.of(NodePool) or [DEFAULT_POOL]), catalog)
-        problem, notes = scenario_of(objects, outcome.catalog, default_spread)
-        return problem, outcome.catalog, [*class_notes, *rejection_notes(outcome), *notes]
+        pools = objects.of(NodePool) or [DEFAULT_POOL]
+        outcome = overlay(overlaying.Question.of(objects.of(NodeOverlay), pools), catalog)
+        question, notes = scenario_of(objects, outcome.catalog, default_spread)
+        return question, outcome.catalog, [*class_notes, *rejection_notes(outcome), *notes]
     finally:
         gc.enable()
 

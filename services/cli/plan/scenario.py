@@ -6,12 +6,15 @@ from collections.abc import Iterator, Sequence
 import msgspec
 
 from services.cli.plan.cap import cap_of
+from shared.capacity.buffers import Question
 from shared.catalogs.kwok import reservation_of
+from shared.manifests.buffers import apply_buffers
 from shared.manifests.objects import Objects
 from shared.manifests.pods import Population
 from shared.manifests.storage import assumed_storage
 from shared.manifests.wording import listed
 from shared.model import names
+from shared.model.buffers import resolve_all
 from shared.model.catalog import Catalog
 from shared.model.cluster import CSINode, DaemonSet, Namespace, Node, PersistentVolume, Service, VolumeAttachment
 from shared.model.karpenter import NodeClaimTemplate, NodeClassRef, NodePool, NodePoolSpec, TemplateSpec
@@ -23,8 +26,9 @@ from shared.model.quantities import parse_resources, total
 from shared.model.selectors import Requirement
 from shared.model.view import ClusterView
 from shared.planning.columns import columns_of
-from shared.planning.inputs import problem_of, running_node
-from shared.planning.problem import PoolState, Problem
+from shared.planning.default_spread import DefaultSpread
+from shared.planning.inputs import group_pods, problem_of, running_node
+from shared.planning.problem import PoolState
 from shared.planning.rules import unaliased
 
 _DEFAULT_REQUIREMENTS = (
@@ -53,7 +57,7 @@ _CLOUD_LABELS = (
 
 def scenario_of(
     objects: Objects, catalog: Catalog, default_spread: Sequence[SpreadConstraint] = ()
-) -> tuple[Problem, list[str]]:
+) -> tuple[Question, list[str]]:
     """Builds the cluster that applying the input would give, and reads it as the provisioner reads a live one."""
     nodes = {node.name: node for node in objects.of(Node) if not node.deleting}
     population = Population(objects)
@@ -75,7 +79,10 @@ def scenario_of(
     cap, unpriced = cap_of(policy_of(view).cap.limits, objects.of(Node), catalog)
     if unpriced:
         notes.append(f"Not in the catalog, so charged to the cap at its highest price: Node {listed(unpriced)}.")
-    return msgspec.structs.replace(problem, reservations_used=dict(used), cap=cap), notes
+    notes += apply_buffers(objects, view)
+    virtual = (pod for each in resolve_all(view) for pod in each.pods())
+    problem = msgspec.structs.replace(problem, reservations_used=dict(used), cap=cap)
+    return Question(problem, group_pods(virtual, {}, DefaultSpread(view, default_spread)), {}, {}), notes
 
 
 def _pool_state(pool: NodePool, nodes: Sequence[Node]) -> PoolState:

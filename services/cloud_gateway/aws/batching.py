@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import Generic, TypeVar
 
 from services.cloud_gateway.aws.clients import AwsError
+from services.cloud_gateway.metrics import BATCH_SIZE, BATCH_TIME
 
 T = TypeVar("T")
 
@@ -15,8 +16,8 @@ _LARGEST_BATCH = 200  # as many values as EC2 takes in a filter
 class Batcher(Generic[T]):
     """An answer always comes from a call that began after the question. None: the call did not mention the key."""
 
-    def __init__(self, call: Callable[[list[str]], Awaitable[Mapping[str, T]]]) -> None:
-        self._call = call
+    def __init__(self, name: str, call: Callable[[list[str]], Awaitable[Mapping[str, T]]]) -> None:
+        self._name, self._call = name, call
         self._waiting: dict[str, asyncio.Future[T | None]] = {}
         self._sending: set[asyncio.Task[None]] = set()
 
@@ -27,8 +28,10 @@ class Batcher(Generic[T]):
         return await asyncio.shield(self._waiting.setdefault(key, asyncio.get_running_loop().create_future()))
 
     async def _send_soon(self) -> None:
-        await asyncio.sleep(_WINDOW_SECONDS)
+        with BATCH_TIME.labels(self._name).time():
+            await asyncio.sleep(_WINDOW_SECONDS)
         waiting, self._waiting = list(self._waiting.items()), {}
+        BATCH_SIZE.labels(self._name).observe(len(waiting))
         starts = range(0, len(waiting), _LARGEST_BATCH)
         await asyncio.gather(*(self._send(waiting[start : start + _LARGEST_BATCH]) for start in starts))
 

@@ -10,6 +10,7 @@ from typing import Any
 from services.cloud_gateway.aws.batching import Batcher
 from services.cloud_gateway.aws.classes.tags import CLAIM_UID, CLUSTER_NAME, of_cluster, read
 from services.cloud_gateway.aws.clients import Aws, AwsError
+from services.cloud_gateway.metrics import TERMINATION_FAILURES
 from shared.model import ec2_names, names
 from shared.runtime.cloud import NOT_OWNED, CloudError
 
@@ -78,8 +79,9 @@ class Ec2Instance:
 class Instances:
     def __init__(self, aws: Aws, now: Callable[[], datetime]) -> None:
         self._aws, self._now, self._cluster = aws, now, aws.settings.cluster_name
-        self._by_id, self._by_claim = Batcher(self._describe), Batcher(self._describe_by_claim)
-        self._terminations = Batcher(self._terminate)
+        self._by_id = Batcher("describe_instances", self._describe)
+        self._by_claim = Batcher("describe_instances_by_claim", self._describe_by_claim)
+        self._terminations = Batcher("terminate_instances", self._terminate)
         self._started = now()  # our predecessor may have launched anything just before
         self._launched: dict[str, datetime] = {}
 
@@ -116,7 +118,8 @@ class Instances:
                     f"instance {found.id} is left alone: its tags do not show that cluster {self._cluster} owns it"
                 )
                 raise CloudError("failed", message, NOT_OWNED)
-            await self._terminations.ask(found.id)
+            with TERMINATION_FAILURES.labels(found.zone).count_exceptions():
+                await self._terminations.ask(found.id)
         return found.gone
 
     def _may_be_too_new(self, provider_id: str) -> bool:

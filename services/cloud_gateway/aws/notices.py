@@ -15,7 +15,7 @@ from services.cloud_gateway.aws.clients import Aws
 from services.cloud_gateway.aws.instances import instance_id_in
 from services.cloud_gateway.aws.messages import Alert, alert_in
 from services.cloud_gateway.aws.shortages import Shortages
-from services.cloud_gateway.metrics import MESSAGE_DELAY, MESSAGES_DELETED, MESSAGES_RECEIVED
+from services.cloud_gateway.metrics import MESSAGE_DELAY, MESSAGES_DELETED, MESSAGES_RECEIVED, UNHEALTHY_STATUSES
 from services.cloud_gateway.provider import Interruption
 from shared.model import ec2_names, names
 from shared.model.ec2 import EC2NodeClass
@@ -49,6 +49,7 @@ class Notices:
         self._receipts: dict[str, str] = {}  # by message, until it is deleted
         self._unhandled: dict[str, dict[str, Interruption]] = {}  # by message, then by provider ID
         self._from_status: list[Interruption] = []
+        self._counted: set[tuple[str, str]] = set()  # categories and provider IDs, while their trouble lasts
         self._deletions = WorkQueue("sqs-deletions", self._delete, workers=8)
 
     async def run(self) -> None:
@@ -87,7 +88,11 @@ class Notices:
         if claims:
             statuses = await aws.all(aws.ec2.describe_instance_status, "InstanceStatuses", MaxResults=1000)
             ours = ((claims[each["InstanceId"]], each) for each in statuses if each["InstanceId"] in claims)
-            self._from_status = ending + [each for claim, status in ours for each in _troubles(claim, status, now)]
+            troubles = [each for claim, status in ours for each in _troubles(claim, status, now)]
+            self._from_status = ending + [each for _, each in troubles]
+            before, self._counted = self._counted, {(category, each.provider_id) for category, each in troubles}
+            for category, _ in self._counted - before:
+                UNHEALTHY_STATUSES.labels(category).inc()
         return _STATUS_SECONDS
 
     def _claims(self) -> dict[str, NodeClaim]:
@@ -156,11 +161,13 @@ class Notices:
                 yield Interruption(claim.provider_id, each.end_time - _BLOCK_RECLAIM, "its capacity block ends")
 
 
-def _troubles(claim: NodeClaim, status: Mapping[str, Any], now: datetime) -> Iterator[Interruption]:
+def _troubles(claim: NodeClaim, status: Mapping[str, Any], now: datetime) -> Iterator[tuple[str, Interruption]]:
+    """Each with its category, as Karpenter's metric spells it."""
     for event in status.get("Events", ()):
         if not event.get("Description", "").startswith(("[Completed]", "[Canceled]")):  # those stay listed for days
-            yield Interruption(claim.provider_id, event.get("NotBefore"), f"EC2 has scheduled {event['Code']}")
+            cause = f"EC2 has scheduled {event['Code']}"
+            yield "EventStatus", Interruption(claim.provider_id, event.get("NotBefore"), cause)
     for key, which in (("InstanceStatus", "instance"), ("SystemStatus", "system")):
         for check in status.get(key, {}).get("Details", ()):
             if check["Status"] == "failed" and (since := check.get("ImpairedSince")) and since + _IMPAIRED_FOR <= now:
-                yield Interruption(claim.provider_id, now, f"EC2's {which} status check fails")
+                yield key, Interruption(claim.provider_id, now, f"EC2's {which} status check fails")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from prometheus_client import Counter, Histogram
 
-from shared.model import names
+from shared.model import conditions, names
 from shared.model.cluster import Node
 from shared.model.karpenter import NodeClaim, NodePool
 from shared.model.meta import Condition
@@ -87,7 +87,8 @@ class Statuses:
                 meters.stays.labels(before.type, before.status).observe(self._since(before.last_transition_time))
                 change = f"{after.type} went from {before.status} to {after.status}"
                 message = ": ".join(filter(None, (change, after.message or after.reason)))
-                self._context.effects.notify(new, Notice(after.type, message, quiet_for=timedelta()))
+                routine = after.status == "True" and (before.status == "Unknown" or after.type == conditions.READY)
+                self._context.effects.notify(new, Notice(after.type, message, quiet_for=timedelta(), routine=routine))
 
 
 def _labels(found: Tracked) -> str:

@@ -24,13 +24,14 @@ from shared.model.overlays import NodeOverlay
 from shared.model.pods import PodRecord, PodShape
 from shared.model.policy import ClusterPolicy
 from shared.model.pool_hash import hash_annotations
+from shared.model.storage import CSINode, PersistentVolume, PersistentVolumeClaim, StorageClass, VolumeAttachment
 
 MOST_PODS = 20_000
 
-_EDITABLE = (cluster.DaemonSet, cluster.Namespace, cluster.Service, cluster.StorageClass, NodeOverlay, ClusterPolicy)
+_EDITABLE = (cluster.DaemonSet, cluster.Namespace, cluster.Service, StorageClass, NodeOverlay, ClusterPolicy)
 # The cluster's own state of these is not for a manifest to change.
-_ONLY_IF_NEW = (cluster.Node, cluster.PersistentVolume, cluster.CSINode, cluster.VolumeAttachment)
-_STORAGE = (cluster.StorageClass, cluster.PersistentVolume, cluster.PersistentVolumeClaim)
+_ONLY_IF_NEW = (cluster.Node, PersistentVolume, CSINode, VolumeAttachment)
+_STORAGE = (StorageClass, PersistentVolume, PersistentVolumeClaim)
 _REVISION_LABELS = {"pod-template-hash", "controller-revision-hash", "controller-uid", "job-name"}
 
 
@@ -150,7 +151,7 @@ class Edit:
             known.by_identity |= {(kind.KIND, each.metadata.namespace, each.name): each for each in live}
         storage, notes = assumed_storage(known, self._population.claims, list(self.added.values()))
         for each in storage:
-            (self._put if isinstance(each, cluster.StorageClass) else self._put_if_new)(each)
+            (self._put if isinstance(each, StorageClass) else self._put_if_new)(each)
         self.notes += notes
 
 

@@ -17,10 +17,11 @@ from shared.events.state import State
 from shared.events.types import KeptFrom, RemovalReason
 from shared.model import names
 from shared.model.buffers import CapacityBuffer, Resolved, resolve_all
-from shared.model.cluster import PersistentVolume, PersistentVolumeClaim, PodDisruptionBudget
+from shared.model.cluster import PodDisruptionBudget
 from shared.model.karpenter import NodePool
 from shared.model.pod_spec import Pod
 from shared.model.pods import PodRecord
+from shared.model.storage import PersistentVolume, PersistentVolumeClaim
 from shared.model.surge import can_surge
 from shared.model.view import ClusterView
 from shared.planning.causes import BlockerCode, Cause, ProtectionCode, Subject

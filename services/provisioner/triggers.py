@@ -7,12 +7,13 @@ from services.provisioner.batching import Batch
 from shared.capacity.demand import SCHEDULER_BACKLOG
 from shared.events import types as ev
 from shared.model import names
-from shared.model.cluster import Node, PersistentVolumeClaim
+from shared.model.cluster import Node
 from shared.model.deleted_pools import needs_turn
 from shared.model.karpenter import NodeClaim, NodePool
 from shared.model.overlays import NodeOverlay
 from shared.model.pods import PodRecord
 from shared.model.policy import ClusterPolicy
+from shared.model.storage import PersistentVolumeClaim
 from shared.model.view import ClusterView
 from shared.runtime.work_queue import Backoff
 

@@ -10,9 +10,10 @@ from services.termination.reboots import Reboots
 from services.termination.settings import TerminationSettings
 from services.termination.surges import Surges
 from services.termination.turns import Turns
-from shared.model.cluster import Node, PersistentVolumeClaim, PodDisruptionBudget, VolumeAttachment
+from shared.model.cluster import Node, PodDisruptionBudget
 from shared.model.karpenter import NodeClaim, NodePool
 from shared.model.pods import PodRecord
+from shared.model.storage import PersistentVolumeClaim, VolumeAttachment
 from shared.model.surge import SURGE_KINDS
 from shared.model.view import Fact
 from shared.runtime.context import Context

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from services.termination.drain import is_awaited
-from shared.model.cluster import PersistentVolumeClaim, VolumeAttachment
 from shared.model.pods import PodRecord
+from shared.model.storage import PersistentVolumeClaim, VolumeAttachment
 from shared.model.view import ClusterView
 
 

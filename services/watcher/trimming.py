@@ -7,17 +7,7 @@ from msgspec.structs import replace
 
 from shared.model import ec2_names
 from shared.model.buffers import StoredTemplate
-from shared.model.cluster import (
-    VOLUME_ANNOTATIONS,
-    CSINode,
-    DaemonSet,
-    Namespace,
-    PersistentVolume,
-    ReplicaSet,
-    SelectorSpec,
-    StatefulSet,
-    StorageClass,
-)
+from shared.model.cluster import DaemonSet, Namespace, ReplicaSet, SelectorSpec, StatefulSet
 from shared.model.deployments import Deployment
 from shared.model.dra import DRA_KINDS
 from shared.model.ec2 import EC2NodeClass
@@ -26,6 +16,7 @@ from shared.model.meta import KubeObject, ObjectMeta
 from shared.model.pod_spec import Pod, PodTemplate
 from shared.model.pods import KEPT_ANNOTATIONS, record_of, sizing_of
 from shared.model.quantities import parse_resources
+from shared.model.storage import VOLUME_ANNOTATIONS, CSINode, PersistentVolume, StorageClass
 from shared.model.view import Fact
 from shared.model.vpa import VerticalPodAutoscaler
 from shared.planning.inputs import DEFAULT_SPREAD_KINDS

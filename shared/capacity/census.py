@@ -5,8 +5,9 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from shared.model.cluster import CSINode, Node, PersistentVolume, PersistentVolumeClaim, StorageClass, VolumeAttachment
+from shared.model.cluster import Node
 from shared.model.pods import PodRecord, PodShape
+from shared.model.storage import CSINode, PersistentVolume, PersistentVolumeClaim, StorageClass, VolumeAttachment
 from shared.model.view import ClusterView, F
 from shared.planning.attachments import Attachments
 from shared.planning.inputs import running_node, with_residents

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from shared.manifests.workloads import CronJob, Job, Replicated
 from shared.model.buffers import CapacityBuffer, StoredTemplate
-from shared.model.cluster import DaemonSet, Node, PersistentVolume, PersistentVolumeClaim
+from shared.model.cluster import DaemonSet, Node
 from shared.model.karpenter import NodePool
 from shared.model.meta import KubeObject
 from shared.model.overlays import NodeOverlay, overlay_errors
@@ -12,6 +12,7 @@ from shared.model.pod_spec import Pod, PodSpec
 from shared.model.policy import CAPPED, POLICY_NAME, ClusterPolicy
 from shared.model.pool_validation import validation_errors
 from shared.model.quantities import Quantities, parse_quantity
+from shared.model.storage import PersistentVolume, PersistentVolumeClaim
 
 
 def faults_of(decoded: KubeObject) -> Iterator[str]:

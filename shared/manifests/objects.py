@@ -20,6 +20,7 @@ from shared.model.karpenter import NodePool
 from shared.model.meta import Json, KubeObject
 from shared.model.overlays import NodeOverlay
 from shared.model.policy import ClusterPolicy
+from shared.model.storage import CSINode, PersistentVolume, PersistentVolumeClaim, StorageClass, VolumeAttachment
 
 T = TypeVar("T", bound=KubeObject)
 Identity = tuple[str, str, str]  # kind, namespace, name
@@ -42,11 +43,11 @@ _KINDS = {
     "Job": _Kind(workloads.Job, ("batch",)),
     "CronJob": _Kind(workloads.CronJob, ("batch",)),
     "Service": _Kind(cluster.Service),
-    "PersistentVolumeClaim": _Kind(cluster.PersistentVolumeClaim),
-    "PersistentVolume": _Kind(cluster.PersistentVolume, namespaced=False),
-    "StorageClass": _Kind(cluster.StorageClass, ("storage.k8s.io",), namespaced=False),
-    "CSINode": _Kind(cluster.CSINode, ("storage.k8s.io",), namespaced=False),
-    "VolumeAttachment": _Kind(cluster.VolumeAttachment, ("storage.k8s.io",), namespaced=False),
+    "PersistentVolumeClaim": _Kind(PersistentVolumeClaim),
+    "PersistentVolume": _Kind(PersistentVolume, namespaced=False),
+    "StorageClass": _Kind(StorageClass, ("storage.k8s.io",), namespaced=False),
+    "CSINode": _Kind(CSINode, ("storage.k8s.io",), namespaced=False),
+    "VolumeAttachment": _Kind(VolumeAttachment, ("storage.k8s.io",), namespaced=False),
     "PriorityClass": _Kind(workloads.PriorityClass, ("scheduling.k8s.io",), namespaced=False),
     "Namespace": _Kind(cluster.Namespace, namespaced=False),
     "Node": _Kind(cluster.Node, namespaced=False),

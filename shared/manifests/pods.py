@@ -12,10 +12,10 @@ from shared.manifests.priorities import Priorities
 from shared.manifests.replicas import Shortfall, shortfalls
 from shared.manifests.workloads import Pod, PodSpec, Workload
 from shared.model import cluster
-from shared.model.cluster import PersistentVolumeClaim
 from shared.model.meta import KubeObject, Labels, ObjectMeta, content_hash
 from shared.model.pods import PodRecord, record_of
 from shared.model.selectors import LabelSelector
+from shared.model.storage import PersistentVolumeClaim
 
 MAX_PODS = 1_000_000
 

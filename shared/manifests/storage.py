@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from shared.manifests.objects import Objects
 from shared.manifests.wording import listed
-from shared.model.cluster import PersistentVolume, PersistentVolumeClaim, Phase, StorageClass
 from shared.model.meta import KubeObject, ObjectMeta
 from shared.model.pods import PodRecord
+from shared.model.storage import PersistentVolume, PersistentVolumeClaim, Phase, StorageClass
 
 _IS_DEFAULT = "storageclass.kubernetes.io/is-default-class"
 _ANYWHERE = StorageClass("(any)", "WaitForFirstConsumer", metadata=ObjectMeta("(anywhere)"))

@@ -5,9 +5,9 @@ from typing import Annotated
 import msgspec
 
 from shared.model import pod_spec
-from shared.model.cluster import PersistentVolumeClaim
 from shared.model.meta import KubeObject, KubeValue, Labels, Status
 from shared.model.selectors import LabelSelector
+from shared.model.storage import PersistentVolumeClaim
 
 Count = Annotated[int, msgspec.Meta(ge=0)]
 

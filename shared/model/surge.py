@@ -8,10 +8,11 @@ from collections.abc import Iterable, Sequence
 from msgspec.structs import replace
 
 from shared.model import names
-from shared.model.cluster import PersistentVolumeClaim, PodDisruptionBudget, ReplicaSet, Service
+from shared.model.cluster import PodDisruptionBudget, ReplicaSet, Service
 from shared.model.deployments import Deployment
 from shared.model.meta import KubeObject, Labels
 from shared.model.pods import PodRecord, PodShape, relabelled
+from shared.model.storage import PersistentVolumeClaim
 from shared.model.view import ClusterView
 
 # A view also needs PodDisruptionBudgets and PersistentVolumeClaims.

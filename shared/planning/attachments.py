@@ -6,8 +6,9 @@ from collections.abc import Iterator
 import msgspec
 
 from shared.model import names
-from shared.model.cluster import CSINode, Node, PersistentVolume, PersistentVolumeClaim, StorageClass, VolumeAttachment
+from shared.model.cluster import Node
 from shared.model.pods import PodRecord
+from shared.model.storage import CSINode, PersistentVolume, PersistentVolumeClaim, StorageClass, VolumeAttachment
 from shared.model.view import ClusterView
 from shared.planning.problem import ExistingNode
 

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from shared.model.cluster import PersistentVolume, PersistentVolumeClaim
 from shared.model.meta import canonical_json
 from shared.model.quantities import Quantities, parse_quantity
 from shared.model.selectors import NodeSelector, NodeSelectorTerm, Requirement
+from shared.model.storage import PersistentVolume, PersistentVolumeClaim
 
 Reach = tuple[NodeSelector, ...]  # all must hold
 

@@ -6,26 +6,14 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from shared.model.cluster import (
-    CSINode,
-    DaemonSet,
-    Namespace,
-    Node,
-    PersistentVolume,
-    PersistentVolumeClaim,
-    ReplicaSet,
-    ReplicationController,
-    Service,
-    StatefulSet,
-    StorageClass,
-    VolumeAttachment,
-)
+from shared.model.cluster import DaemonSet, Namespace, Node, ReplicaSet, ReplicationController, Service, StatefulSet
 from shared.model.devices import DeviceNeeds
 from shared.model.meta import KubeObject
 from shared.model.pod_spec import PodSpec, SpreadConstraint
 from shared.model.pods import PodRecord, PodShape, shape_of
 from shared.model.quantities import Resources, parse_resources, peak, total
 from shared.model.selectors import Requirement
+from shared.model.storage import CSINode, PersistentVolume, PersistentVolumeClaim, StorageClass, VolumeAttachment
 from shared.model.taints import CORDONED, DISRUPTED, Toleration
 from shared.model.view import ClusterView
 from shared.planning.attachments import Attachments

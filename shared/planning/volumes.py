@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 
 from shared.model import names
-from shared.model.cluster import SELECTED_NODE, Node, PersistentVolume, PersistentVolumeClaim, StorageClass
+from shared.model.cluster import Node
 from shared.model.pods import PodRecord
 from shared.model.selectors import NodeSelector, NodeSelectorTerm, Requirement
+from shared.model.storage import SELECTED_NODE, PersistentVolume, PersistentVolumeClaim, StorageClass
 from shared.model.view import ClusterView
 from shared.planning.attachments import Attachments
 from shared.planning.free_volumes import FreeVolumes, Reach

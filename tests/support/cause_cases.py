@@ -8,10 +8,11 @@ from services.disruption.blockers import SAFE_TO_EVICT
 from shared.events import types as ev
 from shared.model import conditions, names
 from shared.model.buffers import CapacityBuffer, StoredTemplate
-from shared.model.cluster import DaemonSet, Node, PersistentVolume, PersistentVolumeClaim, PodDisruptionBudget
+from shared.model.cluster import DaemonSet, Node, PodDisruptionBudget
 from shared.model.karpenter import NodePool
 from shared.model.meta import Status
 from shared.model.policy import ClusterPolicy
+from shared.model.storage import PersistentVolume, PersistentVolumeClaim
 from tests.support import devices, manifests
 from tests.support.explaining import app, pending
 from tests.support.fleets import LONG_AGO, Fleet

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from services.termination.drain import next_step
 from services.termination.volumes import awaited_attachments
-from shared.model.cluster import PersistentVolumeClaim, VolumeAttachment
 from shared.model.pods import PodRecord, PodShape
+from shared.model.storage import PersistentVolumeClaim, VolumeAttachment
 from shared.model.taints import Toleration
 from shared.model.view import ClusterView
 

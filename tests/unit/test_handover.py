@@ -16,11 +16,12 @@ from shared.capacity.demand import demand_of
 from shared.capacity.pdbs import PdbIndex
 from shared.events.fleet import Machine
 from shared.events.state import ClaimHistory, State
-from shared.model.cluster import Node, PersistentVolumeClaim, PodDisruptionBudget, Service
+from shared.model.cluster import Node, PodDisruptionBudget, Service
 from shared.model.deployments import Deployment
 from shared.model.karpenter import NodeClaim, NodePool
 from shared.model.pod_spec import Pod
 from shared.model.pods import PodRecord, record_of
+from shared.model.storage import PersistentVolumeClaim
 from shared.model.surge import can_surge, lingering_shapes
 from shared.model.view import ClusterView
 from tests.support.spine import NOW

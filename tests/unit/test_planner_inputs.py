@@ -8,11 +8,12 @@ import pytest
 
 from shared.model import names
 from shared.model.catalog import Catalog
-from shared.model.cluster import BETA_STORAGE_CLASS, BIND_COMPLETED, SELECTED_NODE, Node, PersistentVolume
+from shared.model.cluster import Node
 from shared.model.meta import canonical_json
 from shared.model.pod_spec import Pod
 from shared.model.pods import PodRecord, record_of
 from shared.model.scheduler_config import parse_default_spread
+from shared.model.storage import BETA_STORAGE_CLASS, BIND_COMPLETED, SELECTED_NODE, PersistentVolume
 from shared.model.view import ClusterView
 from shared.planning.attachments import ASSUMED_EBS_LIMIT, EBS_DRIVER
 from shared.planning.inputs import DEFAULT_SPREAD_KINDS, INPUT_KINDS, problem_of, running_node

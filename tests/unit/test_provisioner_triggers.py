@@ -10,9 +10,10 @@ from services.provisioner import batching
 from services.provisioner.triggers import Triggers
 from shared.events import types as ev
 from shared.model import names
-from shared.model.cluster import Node, PersistentVolumeClaim
+from shared.model.cluster import Node
 from shared.model.meta import ObjectMeta
 from shared.model.pods import PodRecord, PodShape
+from shared.model.storage import PersistentVolumeClaim
 from shared.model.view import ClusterView
 
 

@@ -17,11 +17,12 @@ from shared.catalogs.ec2 import ec2_catalog
 from shared.events import types as ev
 from shared.events.revisions import current_revision
 from shared.model import names
-from shared.model.cluster import CSINode, Node, PersistentVolume, PersistentVolumeClaim, StorageClass, VolumeAttachment
+from shared.model.cluster import Node
 from shared.model.karpenter import KWOKNodeClass, NodeClaim, NodePool
 from shared.model.pod_spec import Pod
 from shared.model.pods import PodRecord, record_of
 from shared.model.selectors import Requirement
+from shared.model.storage import CSINode, PersistentVolume, PersistentVolumeClaim, StorageClass, VolumeAttachment
 from shared.planning.inputs import problem_of, running_node
 from shared.planning.problem import Plan, PoolState, Problem
 from tests.support import manifests

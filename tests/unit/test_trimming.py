@@ -4,9 +4,9 @@ import msgspec
 import pytest
 
 from services.watcher.trimming import trimmed
-from shared.model.cluster import BIND_COMPLETED, PersistentVolumeClaim
 from shared.model.ec2 import EC2NodeClass
 from shared.model.ec2_names import CLASS_HASH
+from shared.model.storage import BIND_COMPLETED, PersistentVolumeClaim
 from shared.planning.inputs import DEFAULT_SPREAD_KINDS
 from tests.support.ec2_objects import ec2_class
 

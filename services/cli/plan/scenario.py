@@ -16,7 +16,7 @@ from shared.manifests.wording import listed
 from shared.model import names
 from shared.model.buffers import resolve_all
 from shared.model.catalog import Catalog
-from shared.model.cluster import CSINode, DaemonSet, Namespace, Node, PersistentVolume, Service, VolumeAttachment
+from shared.model.cluster import DaemonSet, Namespace, Node, Service
 from shared.model.karpenter import NodeClaimTemplate, NodeClassRef, NodePool, NodePoolSpec, TemplateSpec
 from shared.model.meta import ObjectMeta
 from shared.model.pod_spec import SpreadConstraint
@@ -24,6 +24,7 @@ from shared.model.pods import PodRecord
 from shared.model.policy import ClusterPolicy, policy_of
 from shared.model.quantities import parse_resources, total
 from shared.model.selectors import Requirement
+from shared.model.storage import CSINode, PersistentVolume, VolumeAttachment
 from shared.model.view import ClusterView
 from shared.planning.columns import columns_of
 from shared.planning.default_spread import DefaultSpread

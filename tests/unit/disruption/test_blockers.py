@@ -7,9 +7,10 @@ import pytest
 from services.disruption.blockers import SAFE_TO_EVICT
 from services.disruption.typos import warn_of_typos
 from shared.events import types as ev
-from shared.model.cluster import Node, PersistentVolume, PersistentVolumeClaim, PodDisruptionBudget
+from shared.model.cluster import Node, PodDisruptionBudget
 from shared.model.karpenter import NodeClaim
 from shared.model.names import DO_NOT_DISRUPT
+from shared.model.storage import PersistentVolume, PersistentVolumeClaim
 from tests.support import manifests
 from tests.support.fleets import Fleet, replicas
 from tests.support.problems import machine, pods

@@ -9,6 +9,7 @@ import msgspec
 import typer
 
 from services.cli.cluster import ClusterError, addresses_of, connect
+from services.disruption.deletion_costs import cost_patch
 from services.nodeclaim_lifecycle.opening import opening_patch
 from services.termination.surges import replica_set_of, restore_patch
 from shared.model.cluster import Node
@@ -17,7 +18,7 @@ from shared.model.meta import Json
 from shared.model.pod_spec import Pod
 from shared.model.pods import record_of
 from shared.model.surge import is_surged
-from shared.model.taints import LEAVING
+from shared.model.taints import LEAVING, REBOOTING
 from shared.model.takeover import MANAGED, TAKEN_OVER_AT
 from shared.runtime.effects import edit_object
 from shared.runtime.kube import K, Kube, KubeError
@@ -48,21 +49,28 @@ async def _hand_back(kubeconfig: str) -> int:
                 typer.echo(f"{target.KIND} {target.key}: {error}", err=True)
 
         for node in await kube.all(Node):
-            await undo(node, lambda live: taints_patch(live, remove=[LEAVING]), f"removed the taint {LEAVING.key}")
+            await undo(node, _untaint, "removed Joiner's taints")
             await undo(node, opening_patch, "lifted the cordon that it started under")
-        async for pod in _surged_pods(kube):
-            restore = partial(restore_patch, replica_set=await replica_set_of(kube, pod))
-            await undo(pod, restore, "put back in its ReplicaSet")
+        for pod in [each async for each in _marked_pods(kube)]:  # the list would expire among many writes
+            if is_surged(record_of(pod)):
+                restore = partial(restore_patch, replica_set=await replica_set_of(kube, pod))
+                await undo(pod, restore, "put back in its ReplicaSet")
+            # To Karpenter, a node whose pods all have the lowest cost is empty.
+            await undo(pod, cost_patch, "removed Joiner's deletion cost")
         for pool in await kube.all(NodePool):
             await undo(pool, _unmark, "handed back")
     return failures
 
 
-async def _surged_pods(kube: Kube) -> AsyncIterator[Pod]:
+async def _marked_pods(kube: Kube) -> AsyncIterator[Pod]:
     async for page in kube.pages(Pod):
         for pod in (msgspec.json.decode(item, type=Pod) for item in page.items or ()):
-            if is_surged(record_of(pod)):
+            if cost_patch(pod) or is_surged(record_of(pod)):
                 yield pod
+
+
+def _untaint(node: Node) -> Json:
+    return taints_patch(node, remove=[LEAVING, REBOOTING])
 
 
 def _unmark(pool: NodePool) -> Json:

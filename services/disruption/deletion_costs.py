@@ -42,6 +42,11 @@ def cost_changes(annotations: Labels | None, wanted: int | None) -> Json:
     return {key: text for key in (names.POD_DELETION_COST, names.OUR_DELETION_COST) if present.get(key) != text}
 
 
+def cost_patch(pod: Pod, wanted: int | None = None) -> Json:
+    changes = cost_changes(pod.metadata.annotations, wanted)
+    return {"metadata": {"annotations": changes}} if changes else {}
+
+
 class DeletionCosts:
     def __init__(self, context: Context, take_survey: Callable[[], Survey], market: MarketReader) -> None:
         self._context, self._take_survey, self._market = context, take_survey, market
@@ -115,10 +120,7 @@ class DeletionCosts:
                     yield pod, cost
 
     async def _write(self, pod: PodRecord, cost: int | None) -> None:
-        def change(live: Pod) -> Json:
-            changes = cost_changes(live.metadata.annotations, cost)
-            return {"metadata": {"annotations": changes}} if changes else {}
-
+        change = partial(cost_patch, wanted=cost)
         try:
             live = await self._context.kube.get(Pod, pod.key)
             edited = await self._context.effects.edit(live, change) if live and live.uid == pod.uid else None

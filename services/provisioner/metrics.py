@@ -23,7 +23,8 @@ _OF_THE_POD = ("volume", "device_claim", "unsupported_device_claim")
 def count_refused(result: Plan) -> int:
     refused = sum(len(each.pods) for each in result.unschedulable)
     _UNSCHEDULABLE.labels("provisioner").set(refused)
-    _IGNORED.set(sum(len(each.pods) for each in result.unschedulable if each.refusals[0].code in _OF_THE_POD))
+    ignored = (each for each in result.unschedulable if any(why.code in _OF_THE_POD for why in each.refusals))
+    _IGNORED.set(sum(len(each.pods) for each in ignored))
     return refused
 
 

@@ -63,7 +63,7 @@ class Machine:
 
     def vetoing(self, annotation: str) -> list[Node | NodeClaim]:
         """Which of its Node and its claim have it. A mistyped value errs on the safe side."""
-        holders = (self.node, self.claim)
+        holders: tuple[Node | NodeClaim | None, ...] = (self.node, self.claim)
         return [each for each in holders if each and each.annotations.get(annotation, "false") != "false"]
 
     def held(self, now: datetime) -> bool:

@@ -17,7 +17,7 @@ from shared.model.buffers import CapacityBuffer
 from shared.model.catalog import Catalog
 from shared.model.halts import is_paused
 from shared.model.karpenter import NodePool
-from shared.model.meta import Json, timestamp
+from shared.model.meta import Json, KubeObject, timestamp
 from shared.model.overlays import NodeOverlay
 from shared.model.pods import PodRecord
 from shared.model.pool_hash import hash_annotations
@@ -82,7 +82,8 @@ def unsupported(view: ClusterView, settings: Settings) -> Iterator[str]:
         if pool.static and not gates.static_capacity:
             yield f"{about} is static: its replicas are kept only with FEATURE_GATES=StaticCapacity=true"
         yield from (f"{about} launches nothing: {error}" for error in validation_errors(pool))
-    for kind, is_on in ((NodeOverlay, gates.node_overlay), (CapacityBuffer, gates.capacity_buffer)):
+    gated: dict[type[KubeObject], bool] = {NodeOverlay: gates.node_overlay, CapacityBuffer: gates.capacity_buffer}
+    for kind, is_on in gated.items():
         if not is_on and (found := sorted(each.key for each in view.all(kind))):
             yield f"{kind.KIND}s are ignored without FEATURE_GATES={kind.KIND}=true: {listed(found)}"
     pods = sorted(each.key for each in view.all(PodRecord) if each.shape.claims_devices)

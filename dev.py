@@ -64,7 +64,7 @@ def main(command="--help", *arguments):
         lint()
     elif command == "test":
         os.chdir(ROOT)
-        become("pytest", "--numprocesses=2", "--dist=loadgroup", *arguments)
+        become("pytest", "--numprocesses=3", "--dist=loadgroup", *arguments)
     elif command == "bench":
         os.environ["PYTHONPATH"] = str(ROOT)
         become("python", "-P", "-m", "tests.benchmarks", *arguments)

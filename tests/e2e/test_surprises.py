@@ -182,7 +182,7 @@ def test_a_claim_says_that_min_values_was_relaxed(site):
     require(team, requirement(INSTANCE_TYPE, *SIZES) | {"minValues": 2}, requirement(CAPACITY_TYPE, "on-demand"))
     (claim,) = team.scale(1, memory="12Gi").wait_until_running(1).claims()
     assert claim["metadata"]["annotations"]["karpenter.sh/nodeclaim-min-values-relaxed"] == "true"
-    assert f'min_values_relaxed="true",nodepool="{site.name}"' in site.stack.metrics("provisioner")
+    assert f'min_values_relaxed="true",nodepool="{site.name}"' in site.stack.metrics("nodeclaim-lifecycle")
 
 
 @scenario

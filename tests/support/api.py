@@ -14,12 +14,13 @@ from services.api.read_models import ReadModels
 from services.api.sources import Sources
 from shared.capacity.market import Market
 from shared.events.admission import Input
+from shared.runtime.karpenter_watch import KarpenterWatch
 
 TOKEN = "a-token-with-ünïcode"
 
 
 def sources_of(database, fold, view, now, catalog=None):
-    feed = SimpleNamespace(view=view, is_fresh=lambda: view.is_fresh(now()))
+    feed = SimpleNamespace(view=view, is_fresh=lambda: view.is_fresh(now()), karpenter=KarpenterWatch(view))
     latest = catalog and Market("", catalog, Input.of(catalog), ())
     market = SimpleNamespace(latest=latest, read=partial(asyncio.sleep, 0, latest))
     return Sources(ApiSettings.model_construct(), now, database, fold, ReadModels(database, PROJECTIONS), feed, market)

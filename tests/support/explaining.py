@@ -39,6 +39,7 @@ def provisioner(fleet, sold_out=()):
 
 async def review(fleet, search=True):
     """Disruption looks for moves, and then twice at why nodes stay."""
+    await fleet.moves.buffers.refresh()
     if search:
         await fleet.moves.one_pass()
     await fleet.moves.keeping.one_pass()

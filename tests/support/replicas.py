@@ -54,7 +54,8 @@ class App:
         """Waits until one original is left, and is out of its ReplicaSet."""
 
         def check():
-            (pod,) = left if len(left := self.left()) == 1 else [None]
-            return pod and is_surged(pod) and len(pod["metadata"]["ownerReferences"]) == 1 and pod
+            left = self.left()
+            assert [is_surged(each) and len(each["metadata"]["ownerReferences"]) for each in left] == [1], left
+            return left[0]
 
         return eventually(check, message=f"{self.name} was not surged")

@@ -64,7 +64,7 @@ class CloudServer:
         operation = message.subject.removeprefix("cloud.")
         try:
             request = unpack(message.data, Request)
-        except (zlib.error, msgspec.DecodeError) as error:
+        except (zlib.error, msgspec.DecodeError, RecursionError) as error:
             logger.error("setting aside an unreadable request", subject=message.subject, error=str(error))
             return
         try:

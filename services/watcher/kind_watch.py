@@ -170,7 +170,8 @@ class KindWatch:
     def _put(self, identity: _Identity, raw: msgspec.Raw) -> None:
         try:
             fact = trimmed(self._kind, raw, self._gates)
-        except (msgspec.DecodeError, ValueError) as error:  # its last readable version stays
+            body = msgspec.json.encode(fact)
+        except Exception as error:  # whatever it trips over, the others go on, and its last readable version stays
             SET_ASIDE.labels(self._kind.KIND).inc()
             logger.error(
                 "setting aside an unreadable object",
@@ -180,7 +181,7 @@ class KindWatch:
                 error=str(error),
             )
             return
-        self._mirror.put(self._kind.PLURAL, identity.uid, msgspec.json.encode(fact))
+        self._mirror.put(self._kind.PLURAL, identity.uid, body)
         if self.on_change:
             self.on_change(identity.uid, fact)
 

@@ -8,11 +8,12 @@ from collections.abc import Awaitable, Callable
 
 import msgspec
 import structlog
-from nats.js.api import Header, StorageType, StreamConfig
+from nats.js.api import Header
 from prometheus_client import Counter
 
 from services.watcher.kind_watch import SET_ASIDE
 from services.watcher.mirror import Mirror
+from services.watcher.streams import open_stream
 from shared.model.providers import CloudProvider
 from shared.runtime.bus import BUS_ERRORS, Bus
 from shared.runtime.facts import FACT_TYPES, MARKER_SECONDS, Generation, Marker
@@ -82,18 +83,7 @@ class Publisher:
                     await self._mirror.changed.wait()
 
     async def _open(self, generation: Generation) -> None:
-        for stream in await self._jetstream.streams_info():
-            other = Generation.of_stream(stream.config.name or "")
-            if other and other < generation:
-                await self._jetstream.delete_stream(other.stream)
-        await self._jetstream.add_stream(
-            StreamConfig(
-                name=generation.stream,
-                subjects=[generation.subjects()],
-                storage=StorageType.MEMORY,
-                max_msgs_per_subject=1,
-            )
-        )
+        await open_stream(self._bus, generation)
         self._sequence = self._tombstones = 0
         self._present.clear()
         self._mirror.start_over()

@@ -200,6 +200,6 @@ def _recorded(row: Sequence[Any]) -> ev.Recorded:
         if event_format > ev.FORMAT_VERSION:
             raise msgspec.DecodeError(f"format {event_format} is newer than this release")
         event = _decoder.decode(data)
-    except msgspec.DecodeError as error:
+    except (msgspec.DecodeError, RecursionError) as error:
         logger.error("skipping an event that cannot be read", position=position, stream=stream, error=str(error))
     return ev.Recorded(position, stream, version, at, writer, closes, event)

@@ -8,6 +8,8 @@ import structlog
 from nats.aio.client import Client
 from prometheus_client import Counter
 
+from shared.runtime import nats_client
+
 Bus = Client
 # What a call on the bus raises when NATS or the other side is away.
 BUS_ERRORS = (nats.errors.Error, TimeoutError, OSError)
@@ -24,13 +26,13 @@ async def connect_bus(url: str, service: str) -> AsyncIterator[Bus]:
         _TROUBLES.inc()
         logger.warning("trouble with NATS", error=str(error) or type(error).__name__)
 
-    bus = await nats.connect(
+    bus = await nats_client.connect(
         url.split(","),
         name=service,
         error_cb=report,
         max_reconnect_attempts=-1,
         reconnect_time_wait=1,
-        ping_interval=5,
+        ping_interval=2,  # a frozen server is left within 8 s
         max_outstanding_pings=3,
     )
     try:

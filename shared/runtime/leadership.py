@@ -28,6 +28,7 @@ _RENEW = sa.text(
 )
 _EPOCH = sa.text("SELECT epoch FROM leases WHERE service = :service")
 _STANDBY_POLL_SECONDS = 0.5
+_RENEWAL_PATIENCE_SECONDS = 3  # so that a frozen Postgres does not hold up the writes that need none
 
 logger = structlog.get_logger()
 _LEADING = Gauge("joiner_leader", "1 while this replica leads its service")
@@ -68,7 +69,8 @@ class Lease:
     async def keep(self) -> NoReturn:
         """Raises DeposedError once the lease is lost."""
         while True:
-            await self._renew()
+            async with self._checking:
+                await self._renew()
             await asyncio.sleep(self._seconds / 4)
 
     async def confirm(self) -> None:
@@ -88,14 +90,17 @@ class Lease:
 
     async def _renew(self) -> None:
         clock = asyncio.get_running_loop().time
-        asked_at = clock()
-        try:
-            rows = await self._database.execute(_RENEW, service=self._service, epoch=self._epoch, seconds=self._seconds)
-        except StoreUnavailableError:
-            # Nobody can take over while Postgres is down, so drains go on. Launches and removals need the log anyway.
-            self._trusted_until = clock() + self._seconds
-            return
-        if not rows:
-            self._trusted_until = 0
-            raise DeposedError(f"another replica leads {self._service} now")
-        self._trusted_until = asked_at + self._seconds
+        # One failure is no outage: a connection may have died, or a timeout run out, while we were frozen.
+        for _ in range(2):
+            asked_at = clock()
+            with contextlib.suppress(StoreUnavailableError, TimeoutError):
+                async with asyncio.timeout(_RENEWAL_PATIENCE_SECONDS):
+                    rows = await self._database.execute(
+                        _RENEW, service=self._service, epoch=self._epoch, seconds=self._seconds
+                    )
+                self._trusted_until = asked_at + self._seconds if rows else 0
+                if not rows:
+                    raise DeposedError(f"another replica leads {self._service} now")
+                return
+        # Nobody can take over while Postgres is down, so drains go on. Launches and removals need the log anyway.
+        self._trusted_until = clock() + self._seconds

@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import NoReturn
+from typing import NoReturn, TypeVar
 
 import msgspec
 import structlog
@@ -22,6 +22,8 @@ from shared.runtime.bus import BUS_ERRORS, Bus
 from shared.runtime.facts import ANY_MARKER, FACT_TYPES, MARKER_SECONDS, Generation, Marker
 from shared.runtime.karpenter_watch import KarpenterWatch
 
+T = TypeVar("T")
+
 FRESH_TICKS = 5  # a view is stale once it has missed, or lags by, this many markers
 _FRESH_FOR = timedelta(seconds=FRESH_TICKS * MARKER_SECONDS)
 
@@ -30,6 +32,17 @@ _FRESH = Gauge("joiner_view_fresh", "1 while this service's view of the cluster 
 _LAG = Gauge("joiner_view_lag_seconds", "The age of the newest marker that the view has reached")
 _REBUILDS = Counter("joiner_view_rebuilds_total", "Times that the view was read anew from the facts stream")
 _UNREADABLE = Counter("joiner_view_unreadable_facts_total", "Messages on the facts stream that were set aside")
+_OBJECTS = Gauge("joiner_view_objects", "Objects in this service's view", ["kind"])
+_decode_marker = msgspec.json.Decoder(Marker).decode
+
+
+def _decoded(decode: Callable[[bytes], T], message: Msg) -> T | None:
+    try:
+        return decode(message.data)
+    except (msgspec.DecodeError, RecursionError) as error:
+        _UNREADABLE.inc()
+        logger.error("setting aside an unreadable fact", subject=message.subject, error=str(error))
+        return None
 
 
 @dataclass
@@ -67,6 +80,8 @@ class ViewFeed:
         self._current_at = now()
         _FRESH.set_function(self.is_fresh)
         _LAG.set_function(lambda: (now() - self._current_at).total_seconds())
+        for plural, (kind, _) in self._decoders.items():
+            _OBJECTS.labels(plural).set_function(self.view.all(kind).__len__)
 
     def is_fresh(self) -> bool:
         return self.view.is_fresh(self._now())
@@ -128,8 +143,8 @@ class ViewFeed:
                 await subscription.unsubscribe()
 
     async def _on_announcement(self, message: Msg) -> None:
-        with contextlib.suppress(msgspec.DecodeError):
-            marker, current = msgspec.json.decode(message.data, type=Marker), self._announced
+        if marker := _decoded(_decode_marker, message):
+            current = self._announced
             # An older generation is a deposed watcher's last words, unless nobody else speaks.
             if not current or marker.generation >= current.generation or self._now() > self._announced_at + _FRESH_FOR:
                 self._announced, self._announced_at = marker, self._now()
@@ -138,17 +153,15 @@ class ViewFeed:
     def _on_fact(self, reading: _Reading, message: Msg) -> None:
         reading.progress_tick = self._announced.tick if self._announced else 0
         if message.subject == reading.generation.marker_subject:
-            self._on_marker(reading, msgspec.json.decode(message.data, type=Marker))
+            if marker := _decoded(_decode_marker, message):
+                self._on_marker(reading, marker)
             return
         _, plural, uid = message.subject.rsplit(".", 2)
         if plural not in self._decoders:
             return
         kind, decoder = self._decoders[plural]
-        try:
-            fact = decoder.decode(message.data) if message.data else None
-        except msgspec.DecodeError as error:
-            _UNREADABLE.inc()
-            logger.error("setting aside an unreadable fact", subject=message.subject, error=str(error))
+        fact = _decoded(decoder.decode, message) if message.data else None
+        if message.data and not fact:
             if reading.staged is not None:
                 reading.unreadable.add((kind, uid))
             return

@@ -1,11 +1,13 @@
 """cloud-gateway's server on real NATS, in front of a provider that misbehaves."""
 
 import asyncio
+import zlib
 from types import SimpleNamespace
 
 import msgspec
 import nats
 import pytest
+import structlog
 
 from services.cloud_gateway import server
 from shared.events.log import Writer
@@ -61,6 +63,19 @@ async def test_errors_reach_the_caller_whole_and_the_server_goes_on(cloud):
     with pytest.raises(CloudError, match="slow down") as raised:
         await cloud.exists("kwok://any")
     assert (raised.value.kind, raised.value.reason) == ("failed", "Throttled")
+
+
+async def test_unreadable_requests_are_set_aside_and_reported(cloud, nats_url):
+    too_deep = b'{"service": "a", "epoch": 1, "argument": ' + b"[" * 50_000 + b"]" * 50_000 + b"}"
+    requests = [b"", b"not packed", *map(zlib.compress, (b"\xff", b"{}", too_deep, b" " * 2**26 + b"{}"))]
+    with structlog.testing.capture_logs() as said:
+        async with await nats.connect(nats_url) as bus:
+            for request in requests:
+                await bus.publish("cloud.list", request)
+            await bus.flush()
+        with pytest.raises(CloudError, match="slow down"):
+            await cloud.exists("kwok://any")
+    assert [each["event"] for each in said] == ["setting aside an unreadable request"] * len(requests)
 
 
 async def test_an_observing_gateway_answers_reads_and_nothing_else(nats_url):

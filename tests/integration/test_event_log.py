@@ -98,6 +98,19 @@ async def test_a_lease_that_is_not_renewed_runs_out(database):
         await frozen.confirm()
 
 
+async def test_a_dead_connection_does_not_pass_for_an_outage_when_a_leader_wakes(database, database_url):
+    async with TcpProxy(database_url) as proxy:
+        distant = Database(proxy.url)
+        frozen, successor = (Lease(each, "a", timedelta(seconds=0.1)) for each in (distant, database))
+        await frozen.acquire()
+        proxy.cut()
+        proxy.mend()
+        await successor.acquire()
+        with pytest.raises(DeposedError):
+            await frozen.confirm()
+        await distant.close()
+
+
 @pytest.mark.parametrize("isolation", ["read committed", "repeatable read"])
 async def test_proposers_cannot_overrun_a_limit_together(database, database_url, isolation):
     name = database_url.rpartition("/")[2]

@@ -6,6 +6,7 @@ from datetime import timedelta
 
 import msgspec
 import pytest
+import structlog
 
 from services.watcher.mirror import Mirror
 from services.watcher.publisher import Publisher
@@ -150,10 +151,14 @@ async def test_bad_facts_are_set_aside_and_a_view_holds_only_its_kinds(bus):
     source, node = Source(bus, "good"), machine("n")[1]
     source.put("huge", owner_name="x" * 2**20)
     source.mirror.put("pods", "unreadable", b'{"name": 7}')
+    source.mirror.put("pods", "deep", b'{"x": ' + b"[" * 50_000 + b"]" * 50_000 + b"}")
     source.mirror.put("nodes", node.uid, msgspec.json.encode(node))
     pods, nodes = ViewFeed(bus, [PodRecord], utc_now), ViewFeed(bus, [Node], utc_now)
-    async with running(pods.run(), nodes.run(), source.run()):
-        await until(lambda: pods.is_fresh() and nodes.is_fresh())
+    with structlog.testing.capture_logs() as said:
+        async with running(pods.run(), nodes.run(), source.run()):
+            await until(lambda: pods.is_fresh() and nodes.is_fresh())
+    reported = [each.get("uid") or each["subject"] for each in said if each["event"].startswith("setting aside")]
+    assert [each.rpartition(".")[2] for each in reported] == ["huge", "unreadable", "deep"]
     assert (list(pods_in(pods)), list(pods.view.all(Node))) == (["good"], [])
     assert (list(pods_in(nodes)), list(nodes.view.all(Node))) == ([], [node])
 

@@ -1,5 +1,6 @@
 """The simulated cloud's instance API."""
 
+import asyncio
 import random
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
@@ -52,7 +53,7 @@ class SimulatedCloud:
 
     async def launch(self, claim: NodeClaim) -> Instance:
         node_class = await self._ready_class(claim.node_class_ref.name)
-        # Nothing is awaited from here on, so two calls for one claim cannot interleave.
+        # Nothing is awaited from here until the machine is stored, so two calls for one claim cannot interleave.
         if machine := self._store.of_claim(claim.uid):
             return machine.instance
         if self._store.token_is_spent(claim.uid):
@@ -79,6 +80,8 @@ class SimulatedCloud:
             self._store.add(
                 SimulatedMachine(claim.uid, instance, now, joining, ready_at, shortfall=behaviour.shortfall)
             )
+            if behaviour.answer_delay:
+                await asyncio.sleep(behaviour.answer_delay.total_seconds())
             return instance
         why = f"all {short} offerings that suit it are sold out" if short else "no offering meets its requirements"
         raise CloudError("insufficient_capacity", why)

@@ -13,6 +13,7 @@ from shared.runtime.cloud import CloudError
 # On a KWOKNodeClass:
 SOLD_OUT = "joiner.sh/simulate-sold-out"  # patterns of type/zone/capacity-type, with commas
 LAUNCH_ERROR = "joiner.sh/simulate-launch-error"
+SLOW_LAUNCH = "joiner.sh/simulate-slow-launch"  # how late the answer comes, though the machine is made at once
 NEVER_JOIN = "joiner.sh/simulate-never-join"
 SLOW_BOOT = "joiner.sh/simulate-slow-boot"  # how long a new Node stays NotReady
 SHORTFALL = "joiner.sh/simulate-shortfall"  # what a new Node lacks of the catalog's size: resource=amount, with commas
@@ -28,6 +29,7 @@ SLOW_STOP = "joiner.sh/simulate-slow-stop"  # it takes its whole grace period to
 class ClassBehaviour:
     sold_out_patterns: tuple[str, ...]
     launch_error: str
+    answer_delay: timedelta
     never_joins: bool
     registration_delay: timedelta
     boot_time: timedelta
@@ -40,6 +42,7 @@ class ClassBehaviour:
             return cls(
                 sold_out_patterns=_items(notes.get(SOLD_OUT, "")),
                 launch_error=notes.get(LAUNCH_ERROR, ""),
+                answer_delay=parse_duration(notes.get(SLOW_LAUNCH, "0")),
                 never_joins=notes.get(NEVER_JOIN) == "true",
                 registration_delay=parse_duration(node_class.spec.node_registration_delay or "0"),
                 boot_time=parse_duration(notes.get(SLOW_BOOT, "0")),

@@ -1,0 +1,47 @@
+"""Makes room for a generation in NATS, and creates its stream, even while a server of the cluster is away."""
+
+import asyncio
+import contextlib
+
+import msgspec
+import structlog
+from nats.js.api import Placement, StorageType, StreamConfig
+from nats.js.errors import APIError
+
+from shared.runtime.bus import BUS_ERRORS, Bus
+from shared.runtime.facts import Generation
+
+_TIMEOUT_SECONDS = 2  # what is asked during an election is never answered
+_NO_SUITABLE_SERVER = 10005
+
+logger = structlog.get_logger()
+
+
+class _Names(msgspec.Struct):
+    streams: list[str] | None = None
+
+
+async def open_stream(bus: Bus, generation: Generation) -> None:
+    # A full list would wait for streams on a lost server, and then leave them out.
+    reply = await bus.request("$JS.API.STREAM.NAMES", timeout=_TIMEOUT_SECONDS)
+    others = map(Generation.of_stream, msgspec.json.decode(reply.data, type=_Names).streams or ())
+    await asyncio.gather(*(_delete(bus, other) for other in others if other and other < generation))
+
+    config = StreamConfig(
+        name=generation.stream, subjects=[generation.subjects()], storage=StorageType.MEMORY, max_msgs_per_subject=1
+    )
+    # For minutes, NATS goes on placing streams on a server that it has lost. The one that we talk to is alive.
+    server, jetstream = bus._server_info["server_name"], bus.jetstream(timeout=_TIMEOUT_SECONDS)
+    try:
+        await jetstream.add_stream(config.evolve(placement=Placement(tags=[server])))
+    except APIError as error:
+        if error.err_code != _NO_SUITABLE_SERVER:
+            raise
+        logger.warning("this NATS server has no tag of its own name, so a lost server may be chosen", server=server)
+        await jetstream.add_stream(config)
+
+
+async def _delete(bus: Bus, generation: Generation) -> None:
+    """The cluster forgets a stream on a lost server too, but nobody answers."""
+    with contextlib.suppress(*BUS_ERRORS):
+        await bus.jetstream(timeout=_TIMEOUT_SECONDS / 2).delete_stream(generation.stream)

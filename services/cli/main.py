@@ -112,6 +112,14 @@ def rebuild(state_dir: StackOption = None) -> None:
 
 
 @app.command()
+def migrate(state_dir: StackOption = None) -> None:
+    """Bring the database at DATABASE_URL up to this release. It waits for Postgres, and allows for long migrations."""
+    from services.cli.migrate import run_migrate
+
+    raise typer.Exit(run_migrate(state_dir))
+
+
+@app.command()
 def run(service: Service) -> None:
     """Run one service, configured by its environment."""
     run_service(service)

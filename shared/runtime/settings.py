@@ -4,7 +4,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, SecretStr
+from pydantic import AfterValidator, BeforeValidator, Field, FilePath, PlainValidator, SecretStr
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from shared.model.durations import parse_duration
@@ -50,11 +50,20 @@ def only(supported: object, lack: str) -> AfterValidator:
     return AfterValidator(check)
 
 
-class Settings(BaseSettings):
+class BusAccess(BaseSettings):
+    """What a connection to NATS may need besides its URL."""
+
     model_config = SettingsConfigDict(env_ignore_empty=True, hide_input_in_errors=True, frozen=True)
 
+    nats_user: str | None = None
+    nats_password_file: FilePath | None = None
+    nats_ca_file: FilePath | None = None  # with it, TLS is required
+    nats_tls_server_name: str | None = None  # the name in the certificate, if the URL has another
+
+
+class Settings(BusAccess):
     database_url: Annotated[SecretStr, _starting_with("postgresql://", "postgres://")]
-    nats_url: Annotated[SecretStr, _starting_with("nats://", "tls://")]
+    nats_url: Annotated[SecretStr, _starting_with("nats://", "tls://", "tcp://")]
     kubeconfig: Path | None = None  # without it, the pod's service account; never ~/.kube/config
     cloud_provider: CloudProvider = "simulated"  # the same for every service
     prediction_source: Literal["vpa", "annotation"] = "vpa"

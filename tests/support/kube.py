@@ -3,12 +3,10 @@
 import base64
 import json
 import ssl
-from pathlib import Path
 
 import httpx
-import yaml
 
-RBAC = Path(__file__).parents[2] / "deploy" / "rbac"
+from tests.support.chart import user_roles
 
 
 class KubeError(Exception):
@@ -72,8 +70,8 @@ class Kube:
         self.patch("Deployment", deployment, {"spec": {"replicas": replicas}}, namespace)
 
     def token_with(self, account, *roles):
-        """Of a new ServiceAccount that has these ClusterRoles of deploy/rbac."""
-        self.apply(*(role for path in RBAC.glob("*.yaml") for role in yaml.safe_load_all(path.read_text())))
+        """Of a new ServiceAccount that has these ClusterRoles of the chart."""
+        self.apply(*user_roles())
         self.apply({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": account}})
         for role in roles:
             binding = {

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 
 import asyncpg
+import pydantic
 import sqlalchemy as sa
 
 from services.cli.doctor.report import Check, Report
@@ -11,8 +12,9 @@ from shared.events.database import Database, StoreUnavailableError
 from shared.events.log import Writer
 from shared.model.catalog import Catalog
 from shared.model.providers import CloudProvider
-from shared.runtime.bus import BUS_ERRORS, Bus
+from shared.runtime.bus import BUS_ERRORS, Bus, connect_options
 from shared.runtime.cloud import CloudClient, CloudError
+from shared.runtime.settings import BusAccess, StartupError
 
 _CONNECT_SECONDS = 5
 _ABOUT_POSTGRES = sa.text(
@@ -44,6 +46,11 @@ async def check_bus_and_cloud(url: str, provider: CloudProvider, waiting: bool, 
     if not url:
         report.checks += [Check("nats", "skipped", "NATS_URL is not set"), no_cloud]
         return None
+    try:
+        options = connect_options(url, "doctor", BusAccess())
+    except (StartupError, pydantic.ValidationError) as error:
+        report.checks += [Check("nats", "failed", " ".join(str(error).split())), no_cloud]
+        return None
     bus, troubles = Bus(), []
 
     async def note(error: Exception) -> None:
@@ -51,7 +58,7 @@ async def check_bus_and_cloud(url: str, provider: CloudProvider, waiting: bool, 
 
     try:
         async with asyncio.timeout(_CONNECT_SECONDS):
-            await bus.connect(url.split(","), name="doctor", error_cb=note, allow_reconnect=False)
+            await bus.connect(**options, error_cb=note, allow_reconnect=False)
             await bus.jetstream().account_info()
     except BUS_ERRORS as error:
         cause = troubles[-1] if troubles else error

@@ -20,12 +20,14 @@ CONTROLLER_FLAGS = (
 
 
 class ControlPlane:
-    def __init__(self, supervisor: Supervisor, state: StateDir, programs: Mapping[str, Path]) -> None:
+    def __init__(
+        self, supervisor: Supervisor, state: StateDir, programs: Mapping[str, Path], port: int | None = None
+    ) -> None:
         self._supervisor, self._state, self._programs = supervisor, state, programs
         self.kubeconfig = state.kubeconfig
         self.ca_file = state.folder("credentials") / "ca.crt"
         self.token = state.secret("kubernetes-token")
-        self.port = supervisor.reserve_port()
+        self.port = port or supervisor.reserve_port()
         self.url = f"https://{LOOPBACK}:{self.port}"
         self._etcd_port = supervisor.reserve_port()
         self.etcd_url = f"https://{LOOPBACK}:{self._etcd_port}"

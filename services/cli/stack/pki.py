@@ -29,7 +29,7 @@ SIGNS_CERTIFICATES = x509.KeyUsage(
 )
 
 
-def generate(folder: Path) -> None:
+def generate(folder: Path, *host_names: str) -> None:
     """Write ca.crt, server.crt, server.key and service-account.key.
 
     etcd and the API server share the one certificate, which is also the API server's pass to etcd. The authority's
@@ -41,9 +41,10 @@ def generate(folder: Path) -> None:
         .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
         .add_extension(SIGNS_CERTIFICATES, critical=True)
     )
+    names = [x509.IPAddress(ip_address(LOOPBACK)), *map(x509.DNSName, host_names)]
     server = (
         _draft("joiner-local", server_key)
-        .add_extension(x509.SubjectAlternativeName([x509.IPAddress(ip_address(LOOPBACK))]), critical=False)
+        .add_extension(x509.SubjectAlternativeName(names), critical=False)
         .add_extension(
             x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH]), critical=False
         )

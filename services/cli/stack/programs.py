@@ -32,7 +32,10 @@ KUBECTL = Package("kubernetes-client", ("kubectl",), None)  # never run by us: i
 ETCD = Package("etcd", ("etcd",), (3, 4))
 POSTGRES = Package("postgresql", ("postgres", "initdb"), (14, 0))
 NATS = Package("nats-server", ("nats-server",), (2, 9))
-PACKAGES = {package.name: package for package in (KUBERNETES, KUBECTL, ETCD, POSTGRES, NATS)}
+# Only the tests of the deployment files run these.
+HELM = Package("kubernetes-helm", ("helm",), None)
+COMPOSE = Package("docker-compose", ("docker-compose",), None)
+PACKAGES = {package.name: package for package in (KUBERNETES, KUBECTL, ETCD, POSTGRES, NATS, HELM, COMPOSE)}
 
 
 def cache_dir() -> Path:

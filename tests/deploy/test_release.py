@@ -1,0 +1,120 @@
+"""The services, run as the chart runs them."""
+
+import asyncpg
+import httpx
+import nats
+import pytest
+
+from services.cli.run import SERVICES
+from shared.runtime.bus import connect_options
+from shared.runtime.settings import BusAccess
+from tests.support import manifests
+from tests.support.autoscaling import Team, name_of
+from tests.support.chart import CHART, EVERYTHING, NAMESPACE, slow
+from tests.support.stack import in_own_loop
+from tests.support.waiting import eventually
+
+
+def environment(release, service):
+    return release.supervisor.processes[release.pod_of[service]].command.env
+
+
+def bus_options(release, service):
+    env = environment(release, service)
+    access = BusAccess(**{name: env[name.upper()] for name in BusAccess.model_fields})
+    return connect_options(env["NATS_URL"], service, access) | {"allow_reconnect": False}
+
+
+async def may(options, *, publish=None, subscribe=None):
+    errors = []
+
+    async def note(error):
+        errors.append(str(error))
+
+    bus = await nats.connect(**options, error_cb=note)
+    await (bus.publish(publish, b"no request") if publish else bus.subscribe(subscribe))
+    for _ in range(2):  # the first ping may overtake what is buffered
+        await bus.flush(30)
+    await bus.close()
+    assert all("permissions violation" in each for each in errors), errors
+    return not errors
+
+
+async def check_store_rights(release):
+    options = {service: bus_options(release, service) for service in SERVICES}
+
+    async def who_may(**act):
+        return {service for service in SERVICES if await may(options[service], **act)}
+
+    assert await who_may(publish="cloud.launch") == {"nodeclaim-lifecycle"}
+    assert await who_may(publish="cloud.terminate") == {"nodeclaim-lifecycle", "termination"}
+    assert await who_may(subscribe="cloud.launch") == {"cloud-gateway"}
+    assert await who_may(subscribe="_INBOX.termination.>") == {"termination"}
+    assert await who_may(publish="facts.0_0.core.nodes.forged") == {"watcher"}
+    with pytest.raises(nats.errors.Error, match="Authorization Violation"):
+        await nats.connect(**options["api"] | {"user": None, "password": None})
+
+    env = environment(release, "api")
+    with pytest.raises(asyncpg.InvalidAuthorizationSpecificationError, match="no encryption"):
+        await asyncpg.connect(env["DATABASE_URL"], password=env["PGPASSWORD"], ssl=False)
+
+
+def scale_out_drain_and_in(release):
+    kube = release.kube
+    team = Team(release, "web", consolidate_after="0s").scale(1).wait_until_running(1)
+    (first,) = team.nodes()
+    kube.delete("Node", name_of(first))
+    eventually(lambda: not kube.get("Node", name_of(first)))
+    team.wait_until_running(1)
+    assert not any(pod["spec"].get("nodeName") for pod in kube.list("Pod", NAMESPACE))
+    team.scale(0)
+    eventually(lambda: not kube.names("NodeClaim") and not kube.names("Node"))
+
+
+def ask(release, path):
+    token = release.kube.token_with("me", "joiner-viewer")
+    url = f"http://127.0.0.1:{environment(release, 'api')['API_PORT']}/api/v1/{path}"
+    return httpx.get(url, headers={"Authorization": f"Bearer {token}"}, trust_env=False, timeout=30)
+
+
+def test_it_scales_out_and_in_with_the_rights_that_the_chart_gives(release):
+    release.install()
+    scale_out_drain_and_in(release)
+    assert ask(release, "decisions").json()["items"]
+    assert not release.refusals()
+    in_own_loop(check_store_rights(release))
+
+
+@slow
+def test_with_every_gate_through_the_loss_of_each_store_an_upgrade_and_an_uninstall(release):
+    kube = release.kube
+    release.install(**EVERYTHING)
+    for name in ("joiner-nats-0", "joiner-nats-1", "joiner-nats-2", "joiner-postgres-0"):
+        release.supervisor.stop([process := release.supervisor.processes[name]])
+        process.start()
+        release.wait_until_ready()
+    static = manifests.node_pool("static", node_class="static")
+    static["spec"]["replicas"] = 1
+    kube.apply(manifests.node_class("static"), static)
+    eventually(lambda: kube.names("Node"))
+    kube.patch("NodePool", "static", {"spec": {"replicas": 0}})
+    eventually(lambda: not kube.names("NodeClaim"))
+    scale_out_drain_and_in(release)
+    assert not release.refusals()
+
+    secrets = [release.kubelet.secret(name) for name in ("joiner-nats", "joiner-postgres")]
+    release.helm("upgrade", "joiner", CHART, values=EVERYTHING | {"settings": {"LOG_LEVEL": "debug"}})
+    assert secrets == [release.kubelet.secret(name) for name in ("joiner-nats", "joiner-postgres")]
+    definitions = kube.names("CustomResourceDefinition")
+    release.helm("uninstall", "joiner")
+    assert kube.names("CustomResourceDefinition") == definitions
+    assert kube.names("NodePool") == {"static", "web"}
+
+
+@slow
+def test_in_observe_mode_it_advises_with_reads_alone(release):
+    release.install(observe=True, nats={"replicas": 1}, settings={"ADVICE_INTERVAL": "1s"})
+    release.kube.apply(manifests.node_class(), manifests.node_pool(), manifests.deployment("web", 2))
+    eventually(lambda: ask(release, "advice").json().get("unschedulable"))
+    assert not release.kube.names("NodeClaim")
+    assert not release.refusals()

@@ -1,5 +1,7 @@
 """The services, run as the chart runs them."""
 
+import subprocess
+
 import asyncpg
 import httpx
 import nats
@@ -10,6 +12,8 @@ from shared.runtime.bus import connect_options
 from shared.runtime.settings import BusAccess
 from tests.support import manifests
 from tests.support.autoscaling import Team, name_of
+from tests.support.aws_fleet import TYPE, AwsWorld, ec2_node_class
+from tests.support.aws_kubelets import instances_of, kubelets
 from tests.support.chart import CHART, EVERYTHING, NAMESPACE, slow
 from tests.support.stack import in_own_loop
 from tests.support.waiting import eventually
@@ -77,6 +81,25 @@ def ask(release, path):
     return httpx.get(url, headers={"Authorization": f"Bearer {token}"}, trust_env=False, timeout=30)
 
 
+def back_up_and_restore(release):
+    """By the manual's commands."""
+    postgres = release.supervisor.processes["joiner-postgres-0"].command
+    options = dict(word.split("=") for word in postgres.argv[2:])
+    env = {"PGHOST": options["--unix_socket_directories"], "PGPORT": options["--port"], "PGUSER": "joiner"}
+
+    def run(program, *words, given=None):
+        return subprocess.check_output([release.programs["postgres"].with_name(program), *words], env=env, input=given)
+
+    known, dump = ask(release, "decisions").json()["items"], run("pg_dump", "-Fc", "joiner")
+    release.supervisor.stop(services := [release.supervisor.processes[name] for name in release.pod_of.values()])
+    run("psql", "-c", "DROP OWNED BY joiner")
+    run("pg_restore", "-d", "joiner", "--single-transaction", given=dump)
+    for each in services:
+        each.start()
+    release.wait_until_ready()
+    assert {each["id"] for each in ask(release, "decisions").json()["items"]} == {each["id"] for each in known} != set()
+
+
 def test_it_scales_out_and_in_with_the_rights_that_the_chart_gives(release):
     release.install()
     scale_out_drain_and_in(release)
@@ -102,6 +125,8 @@ def test_with_every_gate_through_the_loss_of_each_store_an_upgrade_and_an_uninst
     scale_out_drain_and_in(release)
     assert not release.refusals()
 
+    back_up_and_restore(release)
+
     secrets = [release.kubelet.secret(name) for name in ("joiner-nats", "joiner-postgres")]
     release.helm("upgrade", "joiner", CHART, values=EVERYTHING | {"settings": {"LOG_LEVEL": "debug"}})
     assert secrets == [release.kubelet.secret(name) for name in ("joiner-nats", "joiner-postgres")]
@@ -117,4 +142,23 @@ def test_in_observe_mode_it_advises_with_reads_alone(release):
     release.kube.apply(manifests.node_class(), manifests.node_pool(), manifests.deployment("web", 2))
     eventually(lambda: ask(release, "advice").json().get("unschedulable"))
     assert not release.kube.names("NodeClaim")
+    assert not release.refusals()
+
+
+@slow
+def test_on_aws_it_launches_and_terminates_an_instance_of_moto(release, account):
+    kube, keys = release.kube, {name: value for name, value in account.env.items() if name.startswith("AWS_")}
+    metadata = {"name": "keys", "namespace": NAMESPACE}
+    kube.apply({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": keys})
+    aws = {"clusterName": account.cluster, "region": keys["AWS_REGION"], "interruptionQueue": account.queue}
+    release.install(cloudProvider="aws", aws=aws | {"credentialsSecret": "keys"})
+    wanted = [manifests.requirement(TYPE, "m5.large")]
+    pool = manifests.node_pool(requirements=wanted, template={"nodeClassRef": AwsWorld.class_ref})
+    kube.apply(ec2_node_class(account), pool, manifests.deployment("web"))
+    with kubelets(account, kube):
+        eventually(kube.running_pods, timeout=150)
+        kube.scale("web", 0)
+        eventually(lambda: not (instances_of(account) or kube.names("NodeClaim")))
+    kube.delete("EC2NodeClass", "default")
+    eventually(lambda: not kube.names("EC2NodeClass"))
     assert not release.refusals()

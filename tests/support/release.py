@@ -63,7 +63,10 @@ class Release(Host):
         names = [name for name in self.kubelet.pods if name != "joiner-postgres-0"]
         for kind in ("livenessProbe", "readinessProbe"):
             self.supervisor.wait_until_all_ready(
-                {self.supervisor.processes[name]: partial(answers_ok, *self.kubelet.probe(name, kind)) for name in names}
+                {
+                    self.supervisor.processes[name]: partial(answers_ok, *self.kubelet.probe(name, kind))
+                    for name in names
+                }
             )
 
     def helm(self, *words, values=None):

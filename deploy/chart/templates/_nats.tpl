@@ -13,7 +13,7 @@ users: [
   {{- $publish := list }}
   {{- $subscribe := list (printf "_INBOX.%s.>" $user) }}
   {{- if eq $user "watcher" }}
-    {{- $publish = list "facts.>" "$JS.API.INFO" "$JS.API.STREAM.LIST" "$JS.API.STREAM.CREATE.*" "$JS.API.STREAM.DELETE.*" }}
+    {{- $publish = list "facts.>" "$JS.API.STREAM.LIST" "$JS.API.STREAM.NAMES" "$JS.API.STREAM.CREATE.*" "$JS.API.STREAM.DELETE.*" }}
   {{- else if eq $user "doctor" }}
     {{- $publish = list "$JS.API.INFO" }}
   {{- else }}
@@ -54,6 +54,7 @@ shared.conf: |
 {{- range $own := $servers }}
 joiner-nats-{{ $own }}.conf: |
   server_name: joiner-nats-{{ $own }}
+  server_tags: [joiner-nats-{{ $own }}]  # by which the watcher keeps its stream off a lost server
   include shared.conf
   {{- if gt (len $servers) 1 }}
   cluster {

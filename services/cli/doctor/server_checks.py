@@ -14,6 +14,7 @@ from shared.model.catalog import Catalog
 from shared.model.providers import CloudProvider
 from shared.runtime.bus import BUS_ERRORS, Bus, connect_options
 from shared.runtime.cloud import CloudClient, CloudError
+from shared.runtime.service import settings_problems
 from shared.runtime.settings import BusAccess, StartupError
 
 _CONNECT_SECONDS = 5
@@ -49,7 +50,8 @@ async def check_bus_and_cloud(url: str, provider: CloudProvider, waiting: bool, 
     try:
         options = connect_options(url, "doctor", BusAccess())
     except (StartupError, pydantic.ValidationError) as error:
-        report.checks += [Check("nats", "failed", " ".join(str(error).split())), no_cloud]
+        why = str(error) if isinstance(error, StartupError) else settings_problems(error)
+        report.checks += [Check("nats", "failed", why), no_cloud]
         return None
     bus, troubles = Bus(), []
 

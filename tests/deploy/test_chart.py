@@ -14,7 +14,7 @@ from tests.support.release import RESTRICTED
 
 AWS = {
     "cloudProvider": "aws",
-    "aws": {"clusterName": "c", "region": "r", "roleArn": "ROLE", "credentialsSecret": "KEYS"},
+    "aws": {"clusterName": "c", "region": "r", "roleArn": "ROLE", "credentialsSecret": "aws-keys"},
 }
 EXTERNAL = {
     "postgres": {"bundled": False, "external": {"secret": "database", "caSecret": "database-ca"}},
@@ -76,7 +76,9 @@ def test_on_aws_all_is_doubled_off_managed_nodes_and_only_the_gateway_has_creden
         ]
         assert term["matchExpressions"] == [{"key": "karpenter.sh/nodepool", "operator": "DoesNotExist"}]
         assert spec["dnsPolicy"] == "Default"
-    holders = [each["metadata"]["name"] for each in objects if '"ROLE"' in (text := json.dumps(each)) or "KEYS" in text]
+    holders = [
+        each["metadata"]["name"] for each in objects if '"ROLE"' in (text := json.dumps(each)) or "aws-keys" in text
+    ]
     assert holders == ["joiner-cloud-gateway"] * 2
     (monitor,) = of_kind(objects, "ServiceMonitor").values()
     assert monitor["spec"]["selector"]["matchLabels"] == of_kind(objects, "Service")["metrics"]["metadata"]["labels"]

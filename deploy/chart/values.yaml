@@ -56,6 +56,9 @@ podAnnotations: {}
 # The node's resolver, as cluster DNS may be waiting for a node. External stores inside the cluster need ClusterFirst.
 dnsPolicy: Default
 
+# Installs and upgrades the CRDs, but for those that someone else has installed. None is ever deleted.
+installCrds: true
+
 # The bundled stores' passwords and certificates are made at install, and read back at each upgrade. Tools that only
 # render the chart, such as Argo CD, cannot read them back: set this to false, and create the two Secrets yourself.
 createSecrets: true

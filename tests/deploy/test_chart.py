@@ -66,7 +66,7 @@ def test_the_api_server_admits_it_under_the_restricted_level(kube, values):
 
 
 def test_on_aws_all_is_doubled_off_managed_nodes_and_only_the_gateway_has_credentials():
-    objects = render(**AWS, serviceMonitor={"enabled": True})
+    objects = render(**AWS, installCrds=True, serviceMonitor={"enabled": True})
     replicas = {name: each["spec"]["replicas"] for name, each in of_kind(objects, "Deployment", "StatefulSet").items()}
     assert replicas == dict.fromkeys(SERVICES, 2) | {"nats": 3, "postgres": 1}
     assert set(of_kind(objects, "PodDisruptionBudget")) == {*SERVICES, "nats"}
@@ -82,7 +82,10 @@ def test_on_aws_all_is_doubled_off_managed_nodes_and_only_the_gateway_has_creden
     assert holders == ["joiner-cloud-gateway"] * 2
     (monitor,) = of_kind(objects, "ServiceMonitor").values()
     assert monitor["spec"]["selector"]["matchLabels"] == of_kind(objects, "Service")["metrics"]["metadata"]["labels"]
-    assert not of_kind(objects, "CustomResourceDefinition")  # Helm deletes only what templates make
+    definitions = of_kind(objects, "CustomResourceDefinition").values()
+    kinds = {each["spec"]["names"]["kind"] for each in definitions}
+    assert kinds == {"NodePool", "NodeClaim", "NodeOverlay", "EC2NodeClass", "ClusterPolicy"}
+    assert {each["metadata"]["annotations"]["helm.sh/resource-policy"] for each in definitions} == {"keep"}
 
 
 def test_there_is_one_simulated_cloud_however_many_replicas():

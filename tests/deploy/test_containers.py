@@ -94,8 +94,7 @@ def test_the_compose_files_commands_scale_out_and_in(containers, request):
 
 
 def passes(host, probe, env):
-    path = os.pathsep.join([host.path, str(host.programs["postgres"].resolve().parent)])
-    return not subprocess.run(probe, env=env | {"PATH": path}, cwd=host.files, capture_output=True).returncode
+    return not subprocess.run(probe, env=env | {"PATH": host.path}, cwd=host.files, capture_output=True).returncode
 
 
 @slow

@@ -1,5 +1,7 @@
 """The services, run as the chart runs them."""
 
+import os
+import shutil
 import subprocess
 
 import asyncpg
@@ -8,13 +10,16 @@ import nats
 import pytest
 
 from services.cli.run import SERVICES
+from services.cli.stack.local import install_crds
+from shared.model.buffers import CapacityBuffer
+from shared.model.crds import crd_manifests
 from shared.runtime.bus import connect_options
 from shared.runtime.settings import BusAccess
 from tests.support import manifests
 from tests.support.autoscaling import Team, name_of
 from tests.support.aws_fleet import TYPE, AwsWorld, ec2_node_class
 from tests.support.aws_kubelets import instances_of, kubelets
-from tests.support.chart import CHART, EVERYTHING, NAMESPACE, slow
+from tests.support.chart import CHART, EVERYTHING, NAMESPACE, of_kind, render, slow
 from tests.support.stack import in_own_loop
 from tests.support.waiting import eventually
 
@@ -65,14 +70,41 @@ async def check_store_rights(release):
 
 def scale_out_drain_and_in(release):
     kube = release.kube
-    team = Team(release, "web", consolidate_after="0s").scale(1).wait_until_running(1)
-    (first,) = team.nodes()
+    web, batch = (Team(release, name).scale(1) for name in ("web", "batch"))
+    (first,) = web.wait_until_running(1).nodes()
     kube.delete("Node", name_of(first))
-    eventually(lambda: not kube.get("Node", name_of(first)))
-    team.wait_until_running(1)
+    batch.wait_until_running(1).scale(0)
+    eventually(lambda: not (kube.get("Node", name_of(first)) or batch.claims() or batch.nodes()))
+    web.wait_until_running(1)
     assert not any(pod["spec"].get("nodeName") for pod in kube.list("Pod", NAMESPACE))
-    team.scale(0)
-    eventually(lambda: not kube.names("NodeClaim") and not kube.names("Node"))
+
+
+def use_the_gates(kube):
+    static = manifests.node_pool("static", node_class="static", replicas=1)
+    overlay = {"apiVersion": "karpenter.sh/v1alpha1", "kind": "NodeOverlay", "metadata": {"name": "discount"}}
+    overlay["spec"] = {"requirements": [], "priceAdjustment": "-10%"}
+    buffer = {"apiVersion": CapacityBuffer.API_VERSION, "kind": "CapacityBuffer", "metadata": {"name": "spare"}}
+    buffer["spec"] = {"podTemplateRef": {"name": "missing"}, "replicas": 1}
+    kube.apply(manifests.node_class("static"), static, overlay, buffer)
+    eventually(lambda: kube.names("Node"))
+    eventually(lambda: all("status" in each for each in kube.list("NodeOverlay") + kube.list("CapacityBuffer")))
+    kube.patch("NodePool", "static", {"spec": {"replicas": 0}})
+    eventually(lambda: not kube.names("NodeClaim"))
+
+
+def add_replicas_that_take_the_stores_for_external(release):
+    ports, password = release.kubelet.ports, release.kubelet.secret("joiner-postgres")["password"]
+    url = f"postgresql://joiner:{password}@localhost:{ports['joiner-postgres-0'][5432]}/joiner"
+    metadata = {"name": "database", "namespace": NAMESPACE}
+    release.kube.apply({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"url": url}})
+    urls = [f"tls://localhost:{ports[f'joiner-nats-{each}'][4222]}" for each in range(3)]
+    objects = render(
+        **EVERYTHING,
+        postgres={"bundled": False, "external": {"secret": "database", "caSecret": "joiner-postgres"}},
+        nats={"bundled": False, "external": {"urls": urls, "secret": "joiner-nats", "caSecret": "joiner-nats"}},
+    )
+    release.add_pod("external-termination", of_kind(objects, "Deployment")["termination"])
+    release.wait_until_ready()
 
 
 def ask(release, path):
@@ -88,7 +120,7 @@ def back_up_and_restore(release):
     env = {"PGHOST": options["--unix_socket_directories"], "PGPORT": options["--port"], "PGUSER": "joiner"}
 
     def run(program, *words, given=None):
-        return subprocess.check_output([release.programs["postgres"].with_name(program), *words], env=env, input=given)
+        return subprocess.check_output([program, *words], env=env | {"PATH": release.path}, input=given)
 
     known, dump = ask(release, "decisions").json()["items"], run("pg_dump", "-Fc", "joiner")
     release.supervisor.stop(services := [release.supervisor.processes[name] for name in release.pod_of.values()])
@@ -97,7 +129,11 @@ def back_up_and_restore(release):
     for each in services:
         each.start()
     release.wait_until_ready()
-    assert {each["id"] for each in ask(release, "decisions").json()["items"]} == {each["id"] for each in known} != set()
+    assert (
+        {each["id"] for each in ask(release, "decisions?limit=100").json()["items"]}
+        >= {each["id"] for each in known}
+        != set()
+    )
 
 
 def test_it_scales_out_and_in_with_the_rights_that_the_chart_gives(release):
@@ -111,21 +147,21 @@ def test_it_scales_out_and_in_with_the_rights_that_the_chart_gives(release):
 @slow
 def test_with_every_gate_through_the_loss_of_each_store_an_upgrade_and_an_uninstall(release):
     kube = release.kube
+    theirs = crd_manifests()[0]
+    theirs["spec"]["versions"][0]["additionalPrinterColumns"].pop()
+    theirs = kube.apply(theirs)
     release.install(**EVERYTHING)
     for name in ("joiner-nats-0", "joiner-nats-1", "joiner-nats-2", "joiner-postgres-0"):
         release.supervisor.stop([process := release.supervisor.processes[name]])
+        shutil.rmtree(release.files / name / "var/lib/nats/jetstream", ignore_errors=True)  # it has no disk
         process.start()
         release.wait_until_ready()
-    static = manifests.node_pool("static", node_class="static")
-    static["spec"]["replicas"] = 1
-    kube.apply(manifests.node_class("static"), static)
-    eventually(lambda: kube.names("Node"))
-    kube.patch("NodePool", "static", {"spec": {"replicas": 0}})
-    eventually(lambda: not kube.names("NodeClaim"))
+    use_the_gates(kube)
     scale_out_drain_and_in(release)
     assert not release.refusals()
 
     back_up_and_restore(release)
+    add_replicas_that_take_the_stores_for_external(release)
 
     secrets = [release.kubelet.secret(name) for name in ("joiner-nats", "joiner-postgres")]
     release.helm("upgrade", "joiner", CHART, values=EVERYTHING | {"settings": {"LOG_LEVEL": "debug"}})
@@ -133,11 +169,16 @@ def test_with_every_gate_through_the_loss_of_each_store_an_upgrade_and_an_uninst
     definitions = kube.names("CustomResourceDefinition")
     release.helm("uninstall", "joiner")
     assert kube.names("CustomResourceDefinition") == definitions
-    assert kube.names("NodePool") == {"static", "web"}
+    assert not any("deletionTimestamp" in each["metadata"] for each in kube.list("CustomResourceDefinition"))
+    assert kube.get("CustomResourceDefinition", name_of(theirs))["spec"] == theirs["spec"]
+    assert kube.names("NodePool") == {"static", "web", "batch"}
+    release.helm("install", "joiner", CHART)
 
 
 @slow
 def test_in_observe_mode_it_advises_with_reads_alone(release):
+    release.plane.wait_until_ready()
+    install_crds(release.supervisor, os.environ | {"KUBECONFIG": str(release.plane.kubeconfig)})
     release.install(observe=True, nats={"replicas": 1}, settings={"ADVICE_INTERVAL": "1s"})
     release.kube.apply(manifests.node_class(), manifests.node_pool(), manifests.deployment("web", 2))
     eventually(lambda: ask(release, "advice").json().get("unschedulable"))

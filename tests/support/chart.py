@@ -56,8 +56,8 @@ def helm(*words, values=None, kubeconfig=os.devnull):
 
 
 def render(**values):
-    """Without the Secrets unless asked, as their keys take a second to make."""
-    text = helm("template", "joiner", CHART, values={"createSecrets": False} | values)
+    """Without the Secrets and the CRDs unless asked, as they take a second."""
+    text = helm("template", "joiner", CHART, values={"createSecrets": False, "installCrds": False} | values)
     return [each for each in yaml.load_all(text, yaml.CSafeLoader) if each]
 
 

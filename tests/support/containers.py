@@ -16,6 +16,7 @@ from services.cli.stack.state import StateDir
 from services.cli.stack.supervisor import LOOPBACK, Supervisor
 from tests.support.chart import NAMESPACE, ROOT
 
+KUBERNETES = (*programs.ETCD.programs, *programs.KUBERNETES.programs)
 ACCOUNT_FOLDER = "/var/run/secrets/kubernetes.io/serviceaccount"
 # The Kubernetes client has that folder's path built in.
 SITE_CUSTOMIZE = """
@@ -41,7 +42,7 @@ class Host:
         self.state = self.cleanup.enter_context(closing(StateDir(None)))
         self.supervisor = self.cleanup.enter_context(closing(Supervisor(self.state.folder("logs"))))
         self.programs = programs.locate([programs.POSTGRES, programs.NATS, *packages], self.supervisor)
-        folders = [Path(sys.executable).parent, *(each.parent for each in self.programs.values()), os.defpath]
+        folders = [Path(sys.executable).parent, *(each.resolve().parent for each in self.programs.values()), os.defpath]
         self.path = os.pathsep.join(map(str, dict.fromkeys(folders)))
 
     def command(self, argv, env, *, postgres_files=None):
@@ -55,7 +56,11 @@ class Host:
         return Command(argv, env, cwd=self.files, user=user, stop_signal=SIGINT, orphan_signal=SIGQUIT)
 
     def log_tails(self):
-        return {name: each.log_tail(15) for name, each in self.supervisor.processes.items() if each.log_path.exists()}
+        return {
+            name: each.log_tail(15)
+            for name, each in self.supervisor.processes.items()
+            if each.log_path.exists() and name not in KUBERNETES
+        }
 
     def close(self):
         self.cleanup.close()
@@ -66,14 +71,16 @@ class Kubelet:
 
     def __init__(self, host, kube, plane, pods):
         self._host, self._kube, self._plane = host, kube, plane
-        self.pods = {pod["metadata"]["name"]: pod for pod in pods}
-        self.ports = {
-            name: {each["containerPort"]: host.supervisor.reserve_port() for each in _container(pod)["ports"]}
-            for name, pod in self.pods.items()
-        }
+        self.pods, self.ports = {}, {}
+        for pod in pods:
+            self.add(pod)
         self._links = {"KUBERNETES_SERVICE_HOST": LOOPBACK, "KUBERNETES_SERVICE_PORT": str(plane.port)}
         for service in kube.list("Service", NAMESPACE):
             self._link(service)
+
+    def add(self, pod):
+        name, reserve = pod["metadata"]["name"], self._host.supervisor.reserve_port
+        self.pods[name], self.ports[name] = pod, {each["containerPort"]: reserve() for each in _container(pod)["ports"]}
 
     def command(self, name, container=None):
         pod, root = self.pods[name], self._host.files / name

@@ -59,6 +59,13 @@ class Release(Host):
             self.supervisor.launch(name, kubelet.command(name))
         self.wait_until_ready()
 
+    def add_pod(self, name, deployment):
+        """One more, from a Deployment that is not installed."""
+        pod = {"metadata": {"name": name}, "spec": deployment["spec"]["template"]["spec"]}
+        pod = self.kube.request("POST", self.kube.path("Pod", None, NAMESPACE), pod, params={"dryRun": "All"})
+        self.kubelet.add(pod)
+        self.supervisor.launch(name, self.kubelet.command(name))
+
     def wait_until_ready(self):
         names = [name for name in self.kubelet.pods if name != "joiner-postgres-0"]
         for kind in ("livenessProbe", "readinessProbe"):

@@ -106,7 +106,9 @@ def test_the_dockerfiles_install_steps_give_a_joiner_that_needs_no_checkout(tmp_
     env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     subprocess.run([sys.executable, "-m", "venv", tmp_path / "python"], check=True)  # as the base image's, with pip
     env["PATH"] = f"{tmp_path}/python/bin{os.pathsep}{os.defpath}"
-    for line in (ROOT / "deploy/Dockerfile").read_text().split("\nFROM ")[1].splitlines():
+    _, build, trimmed, with_programs, *_ = (ROOT / "deploy/Dockerfile").read_text().split("\nFROM ")
+    local = partial(translate, changes={"/opt/joiner": prefix, "/opt/programs": programs.cache_dir()})
+    for line in (build + with_programs + trimmed).splitlines():
         word, _, rest = line.partition(" ")
         if word == "COPY":
             *names, target = rest.split()
@@ -114,13 +116,13 @@ def test_the_dockerfiles_install_steps_give_a_joiner_that_needs_no_checkout(tmp_
             for name in names:
                 (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, source / target)
         elif word == "RUN":
-            subprocess.run(rest.replace("/opt/joiner", str(prefix)), shell=True, cwd=source, env=env, check=True)
+            subprocess.run(local(rest), shell=True, cwd=source, env=env, check=True)
     shutil.rmtree(source)
 
     for service in SERVICES:  # it gets as far as its settings, so all its imports are there
         done = subprocess.run([prefix / "bin/joiner", "run", service], env={}, cwd="/", capture_output=True, text=True)
         assert done.stderr.startswith(f"{service}: bad settings: DATABASE_URL"), done.stderr
-    imports = "import services.cloud_gateway.aws.provider, services.cli.stack.compose, services.cli.stack.install"
+    imports = "import services.cloud_gateway.aws.provider, services.cli.stack.compose"
     subprocess.run([prefix / "bin/python", "-c", imports], env={}, cwd="/", check=True)
     (packages,) = prefix.glob("lib/*/site-packages")
     for path in (

@@ -22,8 +22,6 @@ from tests.support.waiting import consistently, eventually
 
 pytestmark = pytest.mark.xdist_group("faults")
 
-LEADERS = [service for service in SERVICES if service != "api"]
-
 
 class Drain:
     """A drain that has moved two of its node's three pods. A PDB keeps the third until `release`."""
@@ -85,20 +83,19 @@ def mid_scale_out_and_drain(stack, name):
     drain.team.scale(0)
 
 
-@pytest.mark.parametrize("service", SERVICES)
-def test_a_service_is_killed(stack, service):
-    with mid_scale_out_and_drain(stack, f"kill-{service}"):
-        stack.kill(service)
-    stack.revive(service)
-
-
-def test_nats_is_wiped(stack):
-    with mid_scale_out_and_drain(stack, "nats"):
+def test_every_service_is_killed_and_nats_is_wiped(stack):
+    with mid_scale_out_and_drain(stack, "kill"):
+        for service in SERVICES:
+            stack.kill(service)
         stack.wipe_nats()
+    for service in SERVICES:
+        stack.revive(service)
 
 
-@pytest.mark.parametrize("service", LEADERS)
-def test_a_frozen_leader_wakes_after_its_successor_took_over(stack, service):
+def test_a_frozen_provisioner_wakes_after_its_successor_took_over(stack):
+    """test_fault_run.py freezes every leader. Here the right number of claims is known."""
+    service = "provisioner"
+
     def leader_pid():
         ((holder,),) = sql(stack, "SELECT holder FROM leases WHERE service = $1", service)
         return int(holder.rpartition("/")[2])

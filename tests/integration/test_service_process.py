@@ -124,13 +124,21 @@ def test_api_listens_on_loopback_and_is_ready_once_the_watcher_speaks(start, con
 
     metadata = {"name": "logged", "labels": {"karpenter.sh/nodepool": "a"}}
     kube.apply({"apiVersion": "v1", "kind": "Node", "metadata": metadata})
+    nested = '{"f:a":' * 3000 + "{}" + "}" * 3000  # deeper than Python's own limit, in a field that we skip
+    owned = '{"manager": "deep", "operation": "Apply", "apiVersion": "v1", "fieldsType": "FieldsV1", "fieldsV1": %s}'
+    stored = kube.http.patch(
+        kube.path("Node", "logged"),
+        content='{"metadata": {"managedFields": [%s]}}' % (owned % nested),
+        headers={"Content-Type": "application/merge-patch+json"},
+    )
+    assert nested in stored.text
     watchers = [
         start(JOINER, "run", "watcher", KUBECONFIG=str(control_plane.kubeconfig), NODE_DEBUG_LOG=value)
         for value in ("true", "")
     ]
     eventually(lambda: all(each.get("/readyz") == "ok\n" for each in (api, *watchers)))
     eventually(lambda: "NODE logged" in watchers[0].output)
-    kube.delete("Node", "logged")
+    kube.http.delete(kube.path("Node", "logged")).raise_for_status()
     assert "NODE logged" not in watchers[1].output
     assert sorted("joiner_leader 1.0" in each.get("/metrics") for each in watchers) == [False, True]
     assert [each.stop() for each in (api, *watchers)] == [0, 0, 0]

@@ -4,10 +4,11 @@ import asyncio
 import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from signal import SIGCONT, SIGKILL, SIGSTOP
 
 import httpx
+import psutil
 
 from services.cli.stack.local import LocalStack, StackOptions
 from tests.support.kube import Kube
@@ -72,10 +73,19 @@ class Stack(LocalStack):
             self.wait_for_services(process)
 
     def freeze(self, name):
-        self.process(name).send(SIGSTOP)
+        self._signal_family(name, SIGSTOP)
 
     def thaw(self, name):
-        self.process(name).send(SIGCONT)
+        self._signal_family(name, SIGCONT)
+
+    def _signal_family(self, name, signal):
+        """Postgres serves each connection from a child."""
+        process = self.process(name)
+        process.send(signal)
+        with suppress(psutil.NoSuchProcess):
+            for child in psutil.Process(pid).children() if (pid := process.pid) else ():
+                with suppress(psutil.NoSuchProcess):
+                    child.send_signal(signal)
 
     def add_replica(self, service, env=None):
         """Start one more process of a service, or its first, and wait until it is ready. Returns its name."""

@@ -1,0 +1,1 @@
+"""A seeded run of faults on a replicated stack under moving load."""

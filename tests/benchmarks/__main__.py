@@ -1,4 +1,4 @@
-"""Measures how planning, consolidation and REST scale. Exits with 1 if a goal is missed or a pod is refused."""
+"""Measures how planning, consolidation, REST and the services scale. Exits with 1 on a missed goal or refused pod."""
 
 import argparse
 import json
@@ -77,22 +77,27 @@ def consolidation_goals(seed, repeats):
 
 def main():
     from tests.benchmarks.history import SHORT_LOG, history_goals  # not in the processes whose memory is measured
+    from tests.benchmarks.scale import scale_goals
 
     parser = argparse.ArgumentParser(prog="dev.py bench", description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--repeats", type=int, choices=range(1, 101), default=3, metavar="N", help="the best counts")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="write the inputs here, and leave them")
-    parser.add_argument("--only", choices=("planning", "history"), help="run one part")
+    parser.add_argument("--only", choices=("planning", "history", "scale"), help="run one part")
+    parser.add_argument("--nodes", type=int, default=5000, metavar="N", help="in the large cluster of `scale`")
     parser.add_argument("--events", type=int, default=1_000_000, metavar="N", help="in the long log of `history`")
     options = parser.parse_args()
     if options.events <= SHORT_LOG:
         parser.error(f"--events must be more than {SHORT_LOG}")
+    if options.nodes < 100:
+        parser.error("--nodes must be at least 100")
     with TemporaryDirectory() as scratch:
         folder = options.keep or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
-        planning_met = options.only == "history" or run(folder, options.seed, options.repeats)
-    history_met = options.only == "planning" or report(history_goals(options.events))
-    sys.exit(0 if planning_met and history_met else 1)
+        planning_met = options.only not in (None, "planning") or run(folder, options.seed, options.repeats)
+    history_met = options.only not in (None, "history") or report(history_goals(options.events))
+    scale_met = options.only not in (None, "scale") or report(list(scale_goals(options.nodes)))
+    sys.exit(0 if planning_met and history_met and scale_met else 1)
 
 
 if __name__ == "__main__":

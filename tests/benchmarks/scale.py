@@ -1,0 +1,197 @@
+"""Feeds a generated cluster through the real watcher, NATS, Postgres and services. It needs Linux's /proc."""
+
+import json
+import os
+import re
+import statistics
+import time
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from signal import SIGKILL
+
+import httpx
+import nats
+import psutil
+
+from services.cli.run import SERVICES
+from services.cli.stack import programs
+from services.cli.stack.nats_server import NatsServer
+from services.cli.stack.postgres import Postgres
+from services.cli.stack.probes import accepts_connections, answers_ok
+from services.cli.stack.process import Command, python_module
+from services.cli.stack.supervisor import LOOPBACK
+from tests.benchmarks.generated_cluster import PODS_PER_NODE
+from tests.support.autoscaling import sql
+from tests.support.stack import Stack, in_own_loop
+from tests.support.waiting import eventually
+
+READERS = [service for service in SERVICES if service != "watcher"]
+_CHURN_SECONDS, _IDLE_SECONDS = 20, 30
+_FEW_NODES = 5
+_CHURN_PER_NODE = 0.01  # pods that are replaced each second
+_CLASSES = re.compile(r'joiner_view_objects\{kind="kwoknodeclasses"\} (\d+)')
+
+
+@dataclass(frozen=True)
+class Figures:
+    ready_seconds: dict
+    start_cpu_seconds: dict
+    lags: dict
+    peak_mib: dict
+    idle_share: dict
+    growth: tuple  # while idle: events in the log, messages in the streams
+
+
+class GeneratedStack(Stack):
+    def __init__(self, nodes):
+        super().__init__(external_kubelet=True)
+        self.nodes, self._port = nodes, self.supervisor.reserve_port()
+        self.http = httpx.Client(base_url=f"http://{LOOPBACK}:{self._port}", trust_env=False, timeout=120)
+        self._clients.enter_context(self.http)
+
+    def start_servers(self):
+        argv = python_module("tests.benchmarks.api_server", str(self.nodes), str(self._port))
+        env = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
+        server = self.supervisor.launch("cluster", Command(argv, env, stop_signal=SIGKILL))
+        parts = self.supervisor, self.state, programs.locate([programs.POSTGRES, programs.NATS], self.supervisor)
+        self.nats, self.postgres = NatsServer(*parts), Postgres(*parts)
+        for each in (self.nats, self.postgres):
+            each.launch()
+            each.wait_until_ready()
+        config = {
+            "current-context": "generated",
+            "clusters": [{"name": "generated", "cluster": {"server": str(self.http.base_url)}}],
+            "users": [{"name": "generated", "user": {"token": "unused"}}],
+            "contexts": [{"name": "generated", "context": {"cluster": "generated", "user": "generated"}}],
+        }
+        self.kubeconfig.write_text(json.dumps(config))
+        self.supervisor.wait_until_ready(server, lambda: accepts_connections(self._port))
+
+    def cpu_seconds(self, name):
+        process = psutil.Process(self.process(name).pid)
+        total = sum(process.cpu_times()[:4])  # with the children that have ended
+        for child in process.children():
+            with suppress(psutil.NoSuchProcess):
+                total += sum(child.cpu_times()[:2])
+        return total
+
+    def peak_mib(self, name):
+        return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{self.process(name).pid}/status").read_text())[1]) / 1024
+
+    def classes_seen_by(self, service):
+        url = f"http://{LOOPBACK}:{self.process(service).command.ports['metrics']}/metrics"
+        with self.http.stream("GET", url, headers={"Accept-Encoding": "identity"}) as reply:
+            return next(int(found[1]) for found in map(_CLASSES.match, reply.iter_lines()) if found)
+
+    def stored(self):
+        async def messages():
+            async with await nats.connect(self.nats.url) as bus:
+                return sum(each.state.messages for each in await bus.jetstream().streams_info())
+
+        return sql(self, "SELECT count(*) FROM events")[0][0], in_own_loop(messages())
+
+
+def _start(stack):
+    began, ready, cpu = time.monotonic(), {}, {}
+    ports = {service: stack.launch_service(service).command.ports["health"] for service in SERVICES}
+
+    def all_ready():
+        for service in ports.keys() - ready.keys():
+            if answers_ok(ports[service], "/readyz"):
+                ready[service], cpu[service] = time.monotonic() - began, stack.cpu_seconds(service)
+        return len(ready) == len(ports)
+
+    eventually(all_ready, timeout=600, poll_s=0.25)
+    return ready, cpu
+
+
+def _settle(stack):
+    """Until every claim is adopted, and the writes pause. Trying each node of a large fleet alone takes far longer."""
+    eventually(lambda: stack.stored()[0] >= 4 * stack.nodes, timeout=600, poll_s=1)
+    before = None
+    for _ in range(4):
+        if before == (now := (stack.stored(), stack.http.get("/writes").json())):
+            return
+        before = now
+        time.sleep(10)
+
+
+def _idle(stack):
+    names = (*SERVICES, "nats", "postgres")
+    stored, before, began = stack.stored(), {name: stack.cpu_seconds(name) for name in names}, time.monotonic()
+    time.sleep(_IDLE_SECONDS)
+    shares = {name: (stack.cpu_seconds(name) - before[name]) / (time.monotonic() - began) for name in names}
+    return shares, tuple(now - then for now, then in zip(stack.stored(), stored, strict=True))
+
+
+def _lags(stack):
+    """From a new object at the API server until each service's view holds it, while pods come and go."""
+    lags = defaultdict(list)
+
+    def await_class(service, count, began):
+        eventually(lambda: stack.classes_seen_by(service) >= count, timeout=120, poll_s=0.05)
+        lags[service].append(time.monotonic() - began)
+
+    with ThreadPoolExecutor(len(READERS) + 1) as threads:
+        query = {"rate": max(1, stack.nodes * _CHURN_PER_NODE), "seconds": _CHURN_SECONDS}
+        churn = threads.submit(stack.http.post, "/churn", params=query)
+        while not churn.done():
+            time.sleep(0.7)
+            began, count = time.monotonic(), stack.http.post("/class").json()
+            for each in [threads.submit(await_class, service, count, began) for service in READERS]:
+                each.result()
+        churn.result().raise_for_status()
+    return lags
+
+
+def measure(nodes):
+    with closing(GeneratedStack(nodes)) as stack:
+        stack.start_servers()
+        ready, cpu = _start(stack)
+        _settle(stack)
+        idle_share, growth = _idle(stack)
+        lags = _lags(stack)
+        if exited := [name for name, each in stack.supervisor.processes.items() if each.exit_codes]:
+            raise RuntimeError(f"{exited} exited: {stack.log_tails()}")
+        peaks = {name: stack.peak_mib(name) for name in (*SERVICES, "nats")}
+    return Figures(ready, cpu, lags, peaks, idle_share, growth)
+
+
+def _show(nodes, found):
+    print(f"\n{nodes:,} nodes, {nodes * PODS_PER_NODE:,} pods; the machine's load is {os.getloadavg()[0]:.1f}")
+    print(f"{'':20}   READY s START CPU s  MEDIAN LAG s  WORST LAG s  PEAK MiB  IDLE % OF A CORE")
+    for name, share in found.idle_share.items():
+        lags = found.lags.get(name)
+        cells = (
+            (found.ready_seconds.get(name), "10.1f"),
+            (found.start_cpu_seconds.get(name), "12.1f"),
+            (lags and statistics.median(lags), "14.2f"),
+            (lags and max(lags), "13.2f"),
+            (found.peak_mib.get(name), "10.0f"),
+            (100 * share, "18.2f"),
+        )
+        print(f"{name:20}" + "".join(" " * int(form[:2]) if each is None else f"{each:{form}}" for each, form in cells))
+    print(f"Idle for {_IDLE_SECONDS} s: {found.growth[0]} new events, {found.growth[1]} more messages\n", flush=True)
+
+
+def scale_goals(nodes):
+    sizes = {}
+    for size in (_FEW_NODES, nodes // 10, nodes):
+        sizes[size] = measure(size)
+        _show(size, sizes[size])
+    small, large = sizes[nodes // 10], sizes[nodes]
+    for title, of in {
+        "start-up": lambda found, service: found.ready_seconds[service],
+        "median lag": lambda found, service: statistics.median(found.lags[service]),
+        "memory": lambda found, service: found.peak_mib[service],
+    }.items():
+        services = READERS if "lag" in title else SERVICES
+        yield f"{title}, large / small, worst", max(of(large, each) / of(small, each) for each in services), 10
+    yield "largest service, MiB", max(large.peak_mib[each] for each in SERVICES), 1024
+    yield "cloud-gateway, without pods, MiB", large.peak_mib["cloud-gateway"], 250
+    for size, found in sizes.items():
+        yield f"idle with {size:,} nodes, % of a core", 100 * sum(found.idle_share.values()), 5
+        yield f"idle with {size:,} nodes, growth", sum(map(abs, found.growth)), 0

@@ -43,6 +43,7 @@ from shared.runtime.work_queue import periodic
 
 _DEBOUNCE_SECONDS = 1
 _REST_FACTOR = 5  # a pass that finds nothing is followed by a rest this many times as long
+_ROTA_REST_FACTOR = 50  # likewise, while nothing changes and only nodes that wait their turn call for another
 _BREATHER_SECONDS = 0.01  # the survey and the snapshot each walk every pod, so other work gets in between them
 _LOOKS_PER_PASS = 4
 _AFTER_A_REFUSAL = timedelta(seconds=5)
@@ -87,7 +88,7 @@ class Moves:
             self._context.view.on_change(kind, soon)
         for sizer in (CapacityBuffer, VerticalPodAutoscaler):
             self._context.view.on_change(sizer, soon)
-        self._context.fold.on_event(soon)
+        self._context.fold.on_event(lambda event: None if isinstance(event, ev.ClaimKept) else soon())
         async with asyncio.TaskGroup() as jobs:
             jobs.create_task(self.keeping.run())
             await queue.run()
@@ -117,10 +118,13 @@ class Moves:
                 if acted:
                     break  # the survey is out of date now
         self._marks.show(self._leaving | found.doomed)
-        if not acted:
-            self._rest_until = context.now() + (context.now() - started) * _REST_FACTOR
-        more = acted or (any(found.consolidation.budgets.values()) and self._unseen(found.consolidation))
-        return _DEBOUNCE_SECONDS if more else context.seconds_until(survey.next_look)
+        if acted:
+            return _DEBOUNCE_SECONDS
+        took = context.now() - started
+        self._rest_until = context.now() + took * _REST_FACTOR
+        if any(found.consolidation.budgets.values()) and self._unseen(found.consolidation):
+            survey.look_again_at(context.now() + max(took * _ROTA_REST_FACTOR, timedelta(seconds=_DEBOUNCE_SECONDS)))
+        return context.seconds_until(survey.next_look)
 
     async def _try(self, method: Method, found: Findings, survey: Survey, market: Market) -> bool:
         """Says whether it committed a move."""

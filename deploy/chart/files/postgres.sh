@@ -1,6 +1,9 @@
 # Starts Postgres with the given options. The role `joiner` owns its database, is no superuser, and has $PASSWORD.
 set -eu
 
+# After a crash, the lock file names the old server's PID. In a container that is 1, which this shell now has.
+export PG_GRANDPARENT_PID=$$
+
 sql() { postgres --single -D "$1" -c exit_on_error=on -c log_min_error_statement=panic postgres >/dev/null; }
 
 if [ ! -d "$PGDATA" ]; then

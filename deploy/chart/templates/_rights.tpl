@@ -93,6 +93,7 @@ karpenter.sh nodepools get
 {{- if .surge }}
 core pods patch
 apps replicasets get
+apps replicasets/finalizers update
 {{- end }}
 {{- end }}
 

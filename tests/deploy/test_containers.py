@@ -132,3 +132,17 @@ def test_the_dockerfiles_install_steps_give_a_joiner_that_needs_no_checkout(tmp_
     ):
         assert (packages / path).is_file()
     assert not (packages / "pytest").exists()
+
+
+def test_postgres_starts_over_a_lock_file_that_names_its_own_pid():
+    """In a container the server has the same PID after each crash."""
+    with closing(Host()) as host:
+        (home := host.files / "postgres").mkdir()
+        shutil.copy(CHART / "files/postgres.sh", home / "start")
+        (home / "twice").write_text(
+            f"sh {home}/start -C port && echo $$ >$PGDATA/postmaster.pid && exec sh {home}/start -C port"
+        )
+        env = {"PGDATA": f"{home}/data", "PASSWORD": "secret"}
+        command = host.command(["sh", f"{home}/twice"], env, postgres_files=home)
+        host.supervisor.run("twice", command, failure="Postgres did not start again")
+        assert not (home / "data/postmaster.pid").exists()

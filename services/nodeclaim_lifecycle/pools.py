@@ -70,9 +70,11 @@ class Pools:
         if not (pool := await take_over(context, pool)):
             return
         members = by_pool(fleet(context.view, context.state))[name]
-        pool = await context.effects.edit_status(pool, partial(self._status, members=members))
-        if pool and pool.status.is_true(conditions.VALIDATION_SUCCEEDED):
-            await self._keep_hash(pool, members)
+        try:  # the hash goes first: a pool that shows as checked with its last edit's hash would roll nodes in vain
+            if _validation(pool).status == "True":
+                await self._keep_hash(pool, members)
+        finally:
+            await context.effects.edit_status(pool, partial(self._status, members=members))
 
     def _status(self, pool: NodePool, members: Iterable[Machine]) -> Json:
         node_class = self._context.view.node_class(pool.node_class_ref.name)

@@ -184,3 +184,18 @@ def test_a_node_whose_removal_was_called_off_at_the_last_moment_is_later_recorde
         assert [each.reason for each in scene.recorded(ev.ClaimDeleting)] == ["empty", "node_deleted"]
 
     stage(plot)
+
+
+def test_an_edited_pool_never_shows_as_checked_with_its_old_hash():
+    async def plot(world, scene):
+        scene.pool()
+        await asyncio.sleep(10)
+        seen = []
+        world.server.watchers.append(lambda plural, _, new: plural == "nodepools" and seen.append(new))
+        scene.drift()
+        await asyncio.sleep(10)
+        checked = [each for each in seen if {c["observedGeneration"] for c in each["status"]["conditions"]} == {2}]
+        hashes = [each["metadata"]["annotations"]["karpenter.sh/nodepool-hash"] for each in (seen[0], *checked)]
+        assert checked and hashes[0] not in hashes[1:]
+
+    stage(plot)

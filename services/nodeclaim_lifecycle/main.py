@@ -1,10 +1,10 @@
 """Wires nodeclaim-lifecycle."""
 
+from services.nodeclaim_lifecycle.binding import DaemonBinder
 from services.nodeclaim_lifecycle.claims import Claims
 from services.nodeclaim_lifecycle.costs import CostRecorder
 from services.nodeclaim_lifecycle.garbage import GarbageCollector
 from services.nodeclaim_lifecycle.metrics.reporter import Reporter
-from services.nodeclaim_lifecycle.nominating import Nominator
 from services.nodeclaim_lifecycle.onlooker import Onlooker
 from services.nodeclaim_lifecycle.opening import Opener
 from services.nodeclaim_lifecycle.overlays import OverlayStatus
@@ -32,8 +32,8 @@ async def start(process: Process[LifecycleSettings]) -> None:
     process.spawn(Reporter(context, lambda: costs.latest, per_object=per_object).run())
     if overlays:
         process.spawn(OverlayStatus(context).run())
-    if process.settings.nominate_daemon_pods:
-        process.spawn(Nominator(context).run())
+    if process.settings.bind_daemon_pods:
+        process.spawn(DaemonBinder(context).run())
     pools, garbage = Pools(context), GarbageCollector(context, process.settings)
     claims = Claims(context, process.settings, pools)
     process.spawn(pools.run(), claims.run(), Standings(context).run(), Opener(context).run())

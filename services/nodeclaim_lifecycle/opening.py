@@ -1,4 +1,4 @@
-"""Opens new nodes to pods: once their daemons are sure of room, and those of one decision together.
+"""Opens new nodes to pods: once their daemons have landed, and those of one decision together.
 
 kube-scheduler takes the oldest pods first, so a backlog fills a node before its DaemonSets' pods get their turn. And it
 fills a node that comes up alone with the next few workloads in its queue, whose mix of CPU and memory is seldom the mix
@@ -11,7 +11,7 @@ import asyncio
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from services.nodeclaim_lifecycle.daemons import Nominations, awaits_daemons
+from services.nodeclaim_lifecycle.daemons import awaits_daemons
 from shared.events.fleet import Machine, machine
 from shared.events.state import ClaimHistory, State
 from shared.model import names
@@ -73,7 +73,6 @@ class Opener:
         self._context = context
         self._queue = WorkQueue("opening", self._reconcile, workers=4)
         self._waits: dict[str, _Wait] = {}  # by group
-        self._nominations = Nominations(context.view)
 
     async def run(self) -> None:
         self._context.view.observe(Node, self._on_node)
@@ -85,7 +84,7 @@ class Opener:
             self._queue.add(group, after=_GATHERING_SECONDS)
 
     def _on_pod(self, _old: PodRecord | None, pod: PodRecord | None) -> None:
-        if pod and pod.daemon and (node := self._context.view.get(Node, pod.node_name or pod.nominated_node_name)):
+        if pod and pod.daemon and (node := self._context.view.get(Node, pod.node_name)):
             self._on_node(node)
 
     async def _reconcile(self, group: str) -> float | None:
@@ -100,8 +99,7 @@ class Opener:
         usable = [
             node
             for node in started
-            if now >= wait.started_since[node.name] + _DAEMON_PATIENCE
-            or not awaits_daemons(view, node, self._nominations.with_room_on(node.name))
+            if now >= wait.started_since[node.name] + _DAEMON_PATIENCE or not awaits_daemons(view, node)
         ]
         wait.usable_since = {node.name: wait.usable_since.get(node.name, now) for node in usable}
         if now < wait.ends_at() and (len(usable) < len(closed) or self._more_are_coming(group)):
@@ -122,7 +120,7 @@ class Opener:
 
 
 def _has_registered(member: Machine) -> bool:
-    return member.node is not None and names.REGISTERED in member.node.labels
+    return member.node is not None and member.node.registered
 
 
 def opening_patch(node: Node) -> Json:

@@ -17,4 +17,4 @@ class LifecycleSettings(Settings):
     garbage_collection_interval: Interval = timedelta(minutes=2)
     orphan_grace_period: Duration = timedelta(seconds=30)
     cost_sample_interval: Interval = timedelta(minutes=1)
-    nominate_daemon_pods: bool = True
+    bind_daemon_pods: bool = True

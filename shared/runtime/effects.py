@@ -47,8 +47,8 @@ class Effects(Protocol):
 
     async def evict(self, pod: PodRecord) -> Eviction: ...
 
-    async def nominate(self, pod: PodRecord, node_name: str) -> None:
-        """Sets the pod's `nominatedNodeName`. It may be gone, or bound already."""
+    async def bind(self, pod: PodRecord, node_name: str) -> None:
+        """The pod may be gone, or bound already."""
 
     def notify(self, about: Fact, notice: Notice) -> None:
         """Posts a Kubernetes Event, in the background and unless it is a repeat."""
@@ -144,13 +144,13 @@ class LiveEffects:
         _EVICTIONS.labels(200).inc()
         return Eviction("evicted")
 
-    async def nominate(self, pod: PodRecord, node_name: str) -> None:
+    async def bind(self, pod: PodRecord, node_name: str) -> None:
         await self._lease.confirm()
-        patch = {"metadata": {"uid": pod.uid}, "status": {"nominatedNodeName": node_name}}
+        binding = {"metadata": {"name": pod.name, "uid": pod.uid}, "target": {"kind": "Node", "name": node_name}}
         try:
-            await self._kube.request("PATCH", f"{path_of(Pod, pod.key)}/status", patch, content_type=MERGE_PATCH)
+            await self._kube.request("POST", f"{path_of(Pod, pod.key)}/binding", binding)
         except KubeError as error:
-            if error.status not in (*_GONE, HTTPStatus.UNPROCESSABLE_ENTITY):
+            if error.status not in _GONE:
                 raise
 
     def notify(self, about: Fact, notice: Notice) -> None:
@@ -190,7 +190,7 @@ class ObservingEffects:
     async def evict(self, pod: PodRecord) -> Eviction:
         return Eviction("refused", OBSERVING)
 
-    async def nominate(self, pod: PodRecord, node_name: str) -> None:
+    async def bind(self, pod: PodRecord, node_name: str) -> None:
         return
 
     def notify(self, about: Fact, notice: Notice) -> None:

@@ -22,6 +22,7 @@ from tests.simulation.objects import (
 
 RUNS_FOR = "simulation/runs-for-seconds"
 HASH = "pod-template-hash"
+ON_CORDONED = {"key": "node.kubernetes.io/unschedulable", "operator": "Exists"}
 
 
 class Controllers:
@@ -110,7 +111,7 @@ class Controllers:
         nodes = {name_of(node): node for node in self._server.all("nodes")}
         for name, node in nodes.items():
             if name not in served and scheduler.is_open(node):
-                self._create_pod(owner, spec=scheduler.pin_to(name))
+                self._create_pod(owner, spec=scheduler.pin_to(name) | {"tolerations": [ON_CORDONED]})
         for pod in self._pods_of(owner):
             if scheduler.pinned_to(pod) not in nodes:
                 self._server.delete("pods", key_of(pod))

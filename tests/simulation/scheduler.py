@@ -1,4 +1,4 @@
-"""A small kube-scheduler. No pod here has a toleration, and topology rules are about a pod's own app."""
+"""A small kube-scheduler. It ignores tolerations, and topology rules are about a pod's own app."""
 
 from collections import Counter
 from functools import cache

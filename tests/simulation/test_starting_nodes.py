@@ -2,22 +2,19 @@
 
 import asyncio
 
-import pytest
-
 from shared.model import names
 from tests.simulation import scheduler
-from tests.simulation.objects import annotations_of, is_daemon, is_true, name_of
+from tests.simulation.objects import annotations_of, is_daemon, is_true, name_of, node_of
 from tests.simulation.scene import stage
 from tests.support import manifests
 
 
-@pytest.mark.parametrize(("priority", "opens"), [(0, True), (10, False)])
-def test_a_daemon_that_is_stuck_in_the_queue_keeps_its_room_without_closing_its_node(monkeypatch, priority, opens):
+def test_a_daemon_that_is_stuck_in_the_queue_is_bound_so_that_its_node_opens(monkeypatch):
     async def plot(world, scene):
         server = world.server
         scene.pool()
         server.create("daemonsets", manifests.daemon_set("agent"))
-        scene.deploy("web", priority=priority)
+        scene.deploy("web", priority=10)
         while not server.all("nodeclaims"):
             await asyncio.sleep(1)
         monkeypatch.setattr(scheduler, "schedule", lambda *_: None)
@@ -27,8 +24,8 @@ def test_a_daemon_that_is_stuck_in_the_queue_keeps_its_room_without_closing_its_
         await asyncio.sleep(8)
 
         (node,), (daemon,) = server.all("nodes"), filter(is_daemon, server.all("pods"))
-        assert daemon["status"]["nominatedNodeName"] == name_of(node)
-        assert (names.OPENS_WITH not in annotations_of(node)) == opens
+        assert node_of(daemon) == name_of(node)
+        assert names.OPENS_WITH not in annotations_of(node)
 
     stage(plot)
 

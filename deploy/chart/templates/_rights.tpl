@@ -61,8 +61,8 @@ karpenter.sh nodeclaims get,list,patch,delete
 karpenter.sh nodeclaims/finalizers update
 karpenter.sh nodepools get,patch
 karpenter.sh nodeclaims/status,nodepools/status patch
-{{- if .nominateDaemonPods }}
-core pods/status patch
+{{- if .bindDaemonPods }}
+core pods/binding create
 {{- end }}
 {{- if .featureGates.NodeOverlay }}
 karpenter.sh nodeoverlays get

@@ -7,7 +7,7 @@
   "PREDICTION_SOURCE" "predictionSource"
   "SCHEDULER_CONFIG" "schedulerConfig"
   "SURGE" "surge"
-  "NOMINATE_DAEMON_PODS" "nominateDaemonPods"
+  "BIND_DAEMON_PODS" "bindDaemonPods"
   "EXTERNAL_KUBELET" "simulated.externalKubelet"
   "AWS_REGION" "aws.region"
   "DATABASE_URL" "postgres.external"

@@ -181,7 +181,7 @@ class KindWatch:
                 error=str(error),
             )
             return
-        if isinstance(fact, Node) and fact.ready and _is_heartbeat(self._mirror.get(Node.PLURAL, identity.uid), body):
+        if isinstance(fact, Node) and fact.ready and is_heartbeat(self._mirror.get(Node.PLURAL, identity.uid), body):
             return
         self._mirror.put(self._kind.PLURAL, identity.uid, body)
         if self.on_change:
@@ -193,7 +193,7 @@ class KindWatch:
             self.on_change(uid, None)
 
 
-def _is_heartbeat(old: bytes, new: bytes) -> bool:
+def is_heartbeat(old: bytes, new: bytes) -> bool:
     """Each would wake every service. Without it, the next edit of that Node meets a conflict, and reads it live."""
     return _VERSION.sub(b"", old, 1) == _VERSION.sub(b"", new, 1)
 

@@ -6,6 +6,7 @@ from services.watcher.kind_watch import KindWatch, WatchTiming
 from services.watcher.mirror import Mirror
 from services.watcher.node_log import NodeLog
 from services.watcher.publisher import Publisher
+from services.watcher.standby import Standby
 from shared.capacity.add_ons import ADD_ONS, feature_kinds
 from shared.model.cluster import Node
 from shared.model.providers import foreign_class_kinds
@@ -14,6 +15,8 @@ from shared.planning.inputs import DEFAULT_SPREAD_KINDS
 from shared.runtime.facts import WATCHED
 from shared.runtime.service import Process, run_service, utc_now
 from shared.runtime.settings import SchedulerConfig, Settings
+
+_STREAM = "live watches and a facts stream"  # a readiness check
 
 
 class WatcherSettings(Settings):
@@ -43,6 +46,9 @@ async def start(process: Process[WatcherSettings]) -> None:
     for watch in watches.values():
         await watch.listed.wait()
 
+    standby = Standby(process.bus, mirror, utc_now)  # not sooner, or the mirror would hold the whole stream as well
+    process.spawn(standby.follower.run())
+    process.readiness.checks[_STREAM] = lambda: standby.warm
     lease = await process.lead()
     publisher = Publisher(
         process.bus,
@@ -52,8 +58,9 @@ async def start(process: Process[WatcherSettings]) -> None:
         lease.confirm,
         unwatched=tuple(kind.PLURAL for kind in unneeded),
         provider=process.settings.cloud_provider,
+        standby=standby,
     )
-    process.readiness.checks["live watches and a facts stream"] = lambda: publisher.publishing
+    process.readiness.checks[_STREAM] = lambda: publisher.publishing
     process.spawn(publisher.run())
 
 

@@ -5,6 +5,7 @@ import contextlib
 import itertools
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
 
 import msgspec
 import structlog
@@ -13,6 +14,7 @@ from prometheus_client import Counter
 
 from services.watcher.kind_watch import SET_ASIDE
 from services.watcher.mirror import Mirror
+from services.watcher.standby import CannotCarryOnError, Standby
 from services.watcher.streams import open_stream
 from shared.model.providers import CloudProvider
 from shared.runtime.bus import BUS_ERRORS, Bus
@@ -30,11 +32,39 @@ _GENERATIONS = Counter("joiner_watcher_generations_total", "Facts streams that w
 _PUBLISHED = Counter("joiner_watcher_facts_total", "Facts that were published")
 
 
+@dataclass
+class _Ledger:
+    """What a generation knows of its stream."""
+
+    generation: Generation
+    founder: Generation
+    sequence: int = 0
+    tick: int = 0
+    waste: int = 0  # messages that a new stream would not have: tombstones, and what earlier generations left behind
+    present: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))  # UIDs, by plural
+    rewritten: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))  # if it is inherited
+
+    def record(self, plural: str, uid: str, *, exists: bool) -> None:
+        self.sequence += 1
+        if self.founder != self.generation and uid not in self.rewritten[plural]:
+            self.rewritten[plural].add(uid)
+            self.waste += uid in self.present[plural]  # the version under an earlier prefix stays
+        if exists:
+            self.present[plural].add(uid)
+        else:
+            self.present[plural].discard(uid)
+            self.waste += 1
+
+
+def _sizes(uids: dict[str, set[str]]) -> dict[str, int]:
+    return {plural: len(each) for plural, each in uids.items() if each}
+
+
 class Publisher:
     """Facts go out unacknowledged, for speed.
 
     Each marker names the sequence that it expects, so NATS refuses it if a fact was lost on the way, or the stream
-    itself was. Either starts a new generation.
+    itself was. Either starts a new stream. The first generation tries to carry on the one that `standby` follows.
     """
 
     def __init__(
@@ -44,17 +74,16 @@ class Publisher:
         epoch: int,
         is_live: Callable[[], bool],
         confirm_lease: Callable[[], Awaitable[None]],
-        tombstone_allowance: int = 10_000,
+        waste_allowance: int = 10_000,
         unwatched: tuple[str, ...] = (),
         provider: CloudProvider = "simulated",
+        standby: Standby | None = None,
     ) -> None:
         self._bus, self._mirror, self._epoch = bus, mirror, epoch
-        self._is_live, self._confirm_lease, self._tombstone_allowance = is_live, confirm_lease, tombstone_allowance
-        self._unwatched, self._provider = unwatched, provider
+        self._is_live, self._confirm_lease, self._waste_allowance = is_live, confirm_lease, waste_allowance
+        self._unwatched, self._provider, self._standby = unwatched, provider, standby
         self._jetstream = bus.jetstream()
         self._patience_seconds = _TIMEOUT_SECONDS
-        self._sequence = self._tombstones = 0
-        self._present: defaultdict[str, set[str]] = defaultdict(set)  # UIDs in this generation, by plural
         self._marked_at = self._broke_at = -float("inf")
 
     @property
@@ -65,66 +94,102 @@ class Publisher:
         """A large stream's replays can keep NATS too busy to answer, and each new generation would start them again."""
         clock = asyncio.get_running_loop().time
         for ordinal in itertools.count(1):
+            generation = Generation(self._epoch, ordinal)
             try:
-                await self._confirm_lease()
-                await self._publish(Generation(self._epoch, ordinal))
+                inherited = await self._carry_on(generation) if ordinal == 1 else None
+                await self._publish(inherited or await self._open(generation))
             except BUS_ERRORS as error:
                 logger.warning("the facts stream broke", error=str(error) or type(error).__name__)
-                longest = max(_TIMEOUT_SECONDS, len(self._mirror) // _SLOWEST_FACTS_PER_SECOND)
-                self._patience_seconds, self._broke_at = min(2 * self._patience_seconds, longest), clock()
+                self._patience_seconds = max(_TIMEOUT_SECONDS, len(self._mirror) // _SLOWEST_FACTS_PER_SECOND)
+                self._broke_at = clock()
                 await asyncio.sleep(0.5)
 
-    async def _publish(self, generation: Generation) -> None:
-        """Returns once the stream holds more tombstones than a new one would cost."""
-        await self._open(generation)
-        clock, ticks, marker_due = asyncio.get_running_loop().time, itertools.count(1), 0.0
-        marked_sequence = facts_last_tick = 0
-        while self._tombstones <= max(self._tombstone_allowance, len(self._mirror)):
+    async def _carry_on(self, generation: Generation) -> _Ledger | None:
+        if not (standby := self._standby):
+            return None
+        try:
+            return await self._inherit(standby, generation) if standby.follower.announced else None
+        except (CannotCarryOnError, *BUS_ERRORS) as error:
+            logger.warning("cannot carry on the facts stream", error=str(error) or type(error).__name__)
+            return None
+        finally:
+            standby.follower.stop()
+
+    async def _inherit(self, standby: Standby, generation: Generation) -> _Ledger:
+        while not self._is_live():  # views may still be fresh, and would take an old picture for news
+            await asyncio.sleep(0.1)
+        await self._confirm_lease()
+        last = standby.follower.announced
+        if not (last and last.founder) or (last.unwatched, last.provider) != (self._unwatched, self._provider):
+            raise CannotCarryOnError("its watcher had another version or other settings")
+        found = await standby.inherit(last, generation)
+        present = self._mirror.published_uids()
+        waste = found.messages - sum(map(len, present.values()))
+        if waste < 0:
+            raise CannotCarryOnError("it has lost messages")
+        if waste + self._mirror.differences > self._waste_limit():
+            raise CannotCarryOnError("a new one costs less")
+        logger.info("carrying on the facts stream", stream=last.stream, differences=self._mirror.differences)
+        return _Ledger(generation, last.founder, found.sequence, found.tick, waste, present)
+
+    async def _open(self, generation: Generation) -> _Ledger:
+        await self._confirm_lease()
+        # If we are deposed and cannot tell, our successor may be using a stream that is older than we are.
+        heard = self._standby.follower.announced if self._standby else None
+        await open_stream(self._bus, generation, heard.stream if heard and heard.generation > generation else "")
+        self._mirror.start_over()
+        _GENERATIONS.inc()
+        logger.info("starting a generation", stream=generation.stream, facts=len(self._mirror))
+        return _Ledger(generation, founder=generation)
+
+    def _waste_limit(self) -> int:
+        return max(self._waste_allowance, len(self._mirror))
+
+    async def _publish(self, ledger: _Ledger) -> None:
+        """Returns once the stream holds more waste than a new one would cost."""
+        clock, marker_due = asyncio.get_running_loop().time, 0.0
+        marked_sequence, facts_last_tick = ledger.sequence, 0
+        while ledger.waste <= self._waste_limit():
             await self._confirm_lease()  # it may take a while, so it comes before what the marker vouches for
             marking = clock() >= marker_due and self._is_live()
-            await self._publish_changes(generation)
+            await self._publish_changes(ledger)
             if marking and self._is_live():
-                await self._mark(generation, next(ticks))
+                await self._mark(ledger)
                 self._marked_at = clock()
                 if clock() > self._broke_at + _STEADY_SECONDS:
                     self._patience_seconds = _TIMEOUT_SECONDS
                 marker_due = clock() + MARKER_SECONDS
-                marked_sequence, facts_last_tick = self._sequence, self._sequence - marked_sequence - 1
-            if recent := facts_last_tick + self._sequence - marked_sequence:
+                marked_sequence, facts_last_tick = ledger.sequence, ledger.sequence - marked_sequence - 1
+            if recent := facts_last_tick + ledger.sequence - marked_sequence:
                 await asyncio.sleep(min(recent * _LINGER_SECONDS_PER_FACT, _LONGEST_LINGER_SECONDS))
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(max(0.1, marker_due - clock())):
                     await self._mirror.changed.wait()
 
-    async def _open(self, generation: Generation) -> None:
-        await open_stream(self._bus, generation)
-        self._sequence = self._tombstones = 0
-        self._present.clear()
-        self._mirror.start_over()
-        _GENERATIONS.inc()
-        logger.info("starting a generation", stream=generation.stream, facts=len(self._mirror))
-
-    async def _publish_changes(self, generation: Generation) -> None:
+    async def _publish_changes(self, ledger: _Ledger) -> None:
         for plural, uid, body in self._mirror.take_unpublished():
             if len(body) > self._bus.max_payload - _HEADROOM_BYTES:
                 SET_ASIDE.labels(FACT_TYPES[plural].__name__).inc()
                 logger.error("setting aside an object too large for NATS", kind=plural, uid=uid, bytes=len(body))
                 continue
-            await self._bus.publish(generation.subject(plural, uid), body)
+            await self._bus.publish(ledger.generation.subject(plural, uid), body)
             _PUBLISHED.inc()
-            self._sequence += 1
-            if body:
-                self._present[plural].add(uid)
-            else:
-                self._present[plural].discard(uid)
-                self._tombstones += 1
-            if self._sequence % _FLUSH_EVERY == 0:
+            ledger.record(plural, uid, exists=bool(body))
+            if ledger.sequence % _FLUSH_EVERY == 0:
                 await self._bus.flush(self._patience_seconds)
 
-    async def _mark(self, generation: Generation, tick: int) -> None:
-        counts = {plural: len(uids) for plural, uids in self._present.items()}
-        marker = Marker(generation, tick, counts, self._unwatched, self._provider)
-        headers = {Header.EXPECTED_LAST_SEQUENCE.value: str(self._sequence)}
+    async def _mark(self, ledger: _Ledger) -> None:
+        ledger.tick += 1
+        marker = Marker(
+            ledger.generation,
+            ledger.tick,
+            _sizes(ledger.present),
+            self._unwatched,
+            self._provider,
+            ledger.founder,
+            _sizes(ledger.rewritten),
+        )
+        headers = {Header.EXPECTED_LAST_SEQUENCE.value: str(ledger.sequence)}
         body = msgspec.json.encode(marker)
-        await self._jetstream.publish(generation.marker_subject, body, self._patience_seconds, headers=headers)
-        self._sequence += 1
+        await self._jetstream.publish(ledger.generation.marker_subject, body, self._patience_seconds, headers=headers)
+        ledger.sequence += 1

@@ -1,10 +1,12 @@
 """The facts stream: how the watcher and the views agree on subjects and messages.
 
-Each generation is a JetStream stream that keeps the latest message per subject:
+It is a JetStream stream that keeps the latest message per subject, and takes those of one generation at a time:
 
     facts.<generation>.core.<plural>.<uid>   an object, or with no body, its deletion
     facts.<generation>.pods.pods.<uid>       the same for pods, which only some services want
     facts.<generation>.core.marker           proof that all before it is complete and fresh
+
+A generation founds a stream, or carries on that of the last leader. Of the messages about an object, the last holds.
 """
 
 import re
@@ -46,7 +48,8 @@ WATCHED: tuple[type[KubeObject], ...] = (
 FACT_TYPES: dict[str, type[Fact]] = {kind.PLURAL: PodRecord if kind is Pod else kind for kind in WATCHED}
 
 MARKER_SECONDS = 1
-ANY_MARKER = "facts.*.core.marker"
+MARKER_SUFFIX = ".core.marker"
+ANY_CORE, ANY_MARKER = "facts.*.core.>", f"facts.*{MARKER_SUFFIX}"
 
 
 def overlay_kinds(gates: FeatureGates) -> tuple[type[KubeObject], ...]:
@@ -65,6 +68,7 @@ class Generation(Value, frozen=True, order=True):
 
     @property
     def stream(self) -> str:
+        """The name of the one that it founds."""
         return f"FACTS_{self.epoch}_{self.ordinal}"
 
     @property
@@ -73,13 +77,14 @@ class Generation(Value, frozen=True, order=True):
 
     @property
     def marker_subject(self) -> str:
-        return f"{self.prefix}.core.marker"
+        return f"{self.prefix}{MARKER_SUFFIX}"
 
     def subject(self, plural: str, uid: str) -> str:
         return f"{self.prefix}.{'pods' if plural == Pod.PLURAL else 'core'}.{plural}.{uid}"
 
-    def subjects(self, with_pods: bool = True) -> str:
-        return f"{self.prefix}.>" if with_pods else f"{self.prefix}.core.>"
+    def subjects(self) -> list[str]:
+        """Two, as NATS 2.9 refuses a filter such as ANY_CORE unless it covers one of them whole."""
+        return [f"{self.prefix}.core.>", f"{self.prefix}.pods.>"]
 
 
 class Marker(Value, frozen=True):
@@ -90,3 +95,13 @@ class Marker(Value, frozen=True):
     counts: dict[str, int] = {}  # of the objects that exist at this point of the stream, by plural
     unwatched: tuple[str, ...] = ()  # plurals that the watcher's settings leave out
     provider: CloudProvider = "simulated"  # the watcher's
+    founder: Generation | None = None  # of the stream that this is in. Unless it is named, nobody may carry that on
+    rewritten: dict[str, int] = {}  # in an inherited stream: how many objects this generation has written, by plural
+
+    @property
+    def stream(self) -> str:
+        return (self.founder or self.generation).stream
+
+    def reaches(self, other: "Marker") -> bool:
+        """Whether it is the other, or follows it in the same stream."""
+        return self.stream == other.stream and (self.generation, self.tick) >= (other.generation, other.tick)

@@ -47,6 +47,7 @@ class Figures:
     growth: tuple  # while idle: events in the log, messages in the streams
     settling: tuple  # from ready: seconds, CPU seconds
     takeover_seconds: dict
+    wipe_seconds: float
 
 
 class GeneratedStack(Stack):
@@ -88,6 +89,19 @@ class GeneratedStack(Stack):
                 return sum(each.state.messages for each in await bus.jetstream().streams_info())
 
         return sql(self, "SELECT count(*) FROM events")[0][0], in_own_loop(messages())
+
+    def delete_streams(self):
+        async def delete():
+            async with await nats.connect(self.nats.url) as bus:
+                for each in await bus.jetstream().streams_info():
+                    await bus.jetstream(timeout=60).delete_stream(each.config.name)
+
+        in_own_loop(delete())
+
+    def wait_until_views_follow(self):
+        count = self.http.post("/class").json()
+        for each in READERS:
+            eventually(lambda each=each: self.classes_seen_by(each) >= count, timeout=300, poll_s=0.5)
 
 
 def _start(stack):
@@ -149,9 +163,15 @@ def _takeover(stack, service):
     stack.kill(service, keep_down=True)
     eventually(lambda: '"message": "started"' in stack.log(standby), timeout=300)
     if service == "watcher":
-        count = stack.http.post("/class").json()
-        for each in READERS:
-            eventually(lambda each=each: stack.classes_seen_by(each) >= count, timeout=300, poll_s=0.5)
+        stack.wait_until_views_follow()
+    return time.monotonic() - began
+
+
+def _wipe(stack):
+    """From the loss of the facts stream until every view follows a new one, which it has replayed beside itself."""
+    began = time.monotonic()
+    stack.delete_streams()
+    stack.wait_until_views_follow()
     return time.monotonic() - began
 
 
@@ -161,13 +181,15 @@ def measure(nodes):
         ready, cpu = _start(stack)
         settling = _settle(stack)
         idle_share, growth = _idle(stack)
-        lags, peaks = _lags(stack), {"watcher": stack.peak_mib("watcher")}
+        lags, wipe = _lags(stack), _wipe(stack)
+        peaks = {"watcher": stack.peak_mib("watcher")}
         takeovers = {"watcher": _takeover(stack, "watcher")}
+        peaks["watcher"] = max(peaks["watcher"], stack.peak_mib("watcher-2"))
         peaks |= {name: stack.peak_mib(name) for name in (*READERS, "nats")}
         takeovers |= {service: _takeover(stack, service) for service in READERS if service != "api"}
         if exited := [name for name, each in stack.supervisor.processes.items() if each.exit_codes]:
             raise RuntimeError(f"{exited} exited: {stack.log_tails()}")
-    return Figures(ready, cpu, lags, peaks, idle_share, growth, settling, takeovers)
+    return Figures(ready, cpu, lags, peaks, idle_share, growth, settling, takeovers, wipe)
 
 
 def _show(nodes, found):
@@ -186,6 +208,7 @@ def _show(nodes, found):
         )
         print(f"{name:20}" + "".join(" " * int(form[:2]) if each is None else f"{each:{form}}" for each, form in cells))
     print(f"Settled {found.settling[0]:.0f} s after it was ready, with {found.settling[1]:.0f} s of CPU time")
+    print(f"Every view followed a new stream {found.wipe_seconds:.1f} s after the old one was deleted")
     print(f"Idle for {_IDLE_SECONDS} s: {found.growth[0]} new events, {found.growth[1]} more messages\n", flush=True)
 
 
@@ -205,6 +228,7 @@ def scale_goals(nodes):
     yield "largest service, MiB", max(large.peak_mib[each] for each in SERVICES), 1024
     yield "cloud-gateway, without pods, MiB", large.peak_mib["cloud-gateway"], 250
     yield "slowest takeover, s", max(large.takeover_seconds.values()), 15
+    yield "from a wipe of the stream until views follow, s", large.wipe_seconds, 60
     for size, found in sizes.items():
         yield f"idle with {size:,} nodes, % of a core", 100 * sum(found.idle_share.values()), 5
         yield f"idle with {size:,} nodes, growth", sum(map(abs, found.growth)), 0

@@ -2,7 +2,7 @@
 
 import json
 from types import SimpleNamespace
-from unittest.mock import AsyncMock
+from unittest.mock import AsyncMock, Mock
 
 import pytest
 
@@ -122,9 +122,9 @@ async def test_the_watcher_may_read_just_what_it_watches(values, monkeypatch):
         return SimpleNamespace(run=lambda: None, listed=AsyncMock())
 
     monkeypatch.setattr(watcher, "KindWatch", note)
-    lead = AsyncMock(side_effect=InterruptedError)
+    monkeypatch.setattr(watcher, "Standby", Mock(side_effect=InterruptedError))
     with pytest.raises(InterruptedError):
-        await watcher.start(SimpleNamespace(settings=settings, connect_kube=AsyncMock(), spawn=lambda *_: 0, lead=lead))
+        await watcher.start(SimpleNamespace(settings=settings, connect_kube=AsyncMock(), spawn=lambda *_: 0, bus=None))
     assert rights(of_kind(objects, "ClusterRole")["watcher"]) == watched
 
 

@@ -60,12 +60,22 @@ async def check_store_rights(release):
     assert await who_may(subscribe="cloud.launch") == {"cloud-gateway"}
     assert await who_may(subscribe="_INBOX.termination.>") == {"termination"}
     assert await who_may(publish="facts.0_0.core.nodes.forged") == {"watcher"}
+    assert await who_may(publish="$JS.API.STREAM.UPDATE.FACTS_0_0") == {"watcher"}
+    assert await who_may(publish="$JS.FC.FACTS_0_0.consumer.id") == set(SERVICES)
     with pytest.raises(nats.errors.Error, match="Authorization Violation"):
         await nats.connect(**options["api"] | {"user": None, "password": None})
 
     env = environment(release, "api")
     with pytest.raises(asyncpg.InvalidAuthorizationSpecificationError, match="no encryption"):
         await asyncpg.connect(env["DATABASE_URL"], password=env["PGPASSWORD"], ssl=False)
+
+
+def hand_the_watchers_stream_to_a_standby(release):
+    release.add_pod("standby-watcher", of_kind(render(), "Deployment")["watcher"])
+    release.wait_until_ready()
+    leader, standby = (release.supervisor.processes[name] for name in (release.pod_of["watcher"], "standby-watcher"))
+    release.supervisor.stop([leader])
+    eventually(lambda: "carrying on the facts stream" in standby.log_path.read_text())
 
 
 def scale_out_drain_and_in(release):
@@ -138,6 +148,7 @@ def back_up_and_restore(release):
 
 def test_it_scales_out_and_in_with_the_rights_that_the_chart_gives(release):
     release.install()
+    hand_the_watchers_stream_to_a_standby(release)
     scale_out_drain_and_in(release)
     assert ask(release, "decisions").json()["items"]
     assert not release.refusals()

@@ -12,51 +12,23 @@ from nats.aio.msg import Msg
 from nats.js import JetStreamContext
 
 from services.watcher import publisher
-from services.watcher.mirror import Mirror
-from services.watcher.publisher import Publisher
 from services.watcher.streams import open_stream
 from shared.model.cluster import Node
-from shared.model.pod_spec import PodSpec
-from shared.model.pods import PodRecord, shape_of
+from shared.model.pods import PodRecord
 from shared.runtime.bus import BUS_ERRORS, connect_bus
 from shared.runtime.facts import Generation, Marker
 from shared.runtime.nats_client import Message
 from shared.runtime.service import utc_now
 from shared.runtime.view_feed import ViewFeed
+from tests.support.facts import SHAPE, Source, pods_in, streams
 from tests.support.proxies import TcpProxy
 from tests.support.spine import machine, running, until
-
-SHAPE = shape_of("default", {}, PodSpec())
 
 
 @pytest.fixture
 async def bus(nats_url):
     async with connect_bus(nats_url, "test") as bus:
         yield bus
-
-
-class Source:
-    def __init__(self, bus, *names, epoch=1, **options):
-        self.mirror, self.pods, self.live = Mirror(), {}, True
-        self.run = Publisher(bus, self.mirror, epoch, lambda: self.live, lambda: asyncio.sleep(0), **options).run
-        for name in names:
-            self.put(name)
-
-    def put(self, name, **fields):
-        self.pods[name] = PodRecord(name, SHAPE, name, **fields)
-        self.mirror.put("pods", name, msgspec.json.encode(self.pods[name]))
-
-    def drop(self, name):
-        self.pods.pop(name, None)
-        self.mirror.drop("pods", name)
-
-
-def pods_in(feed):
-    return {pod.name: pod for pod in feed.view.all(PodRecord)}
-
-
-async def streams(bus):
-    return [each.config.name for each in await bus.jetstream().streams_info()]
 
 
 async def test_freshness_needs_live_watches(bus):
@@ -98,7 +70,7 @@ async def test_a_new_leader_outranks_the_old_and_listeners_hear_only_differences
 
 @pytest.mark.parametrize("fault", ["wipe", "lost message", "tombstones"])
 async def test_a_new_generation_repairs_the_stream(bus, monkeypatch, fault):
-    source, feed = Source(bus, *"abcde", tombstone_allowance=2), ViewFeed(bus, [PodRecord], utc_now)
+    source, feed = Source(bus, *"abcde", waste_allowance=2), ViewFeed(bus, [PodRecord], utc_now)
     async with running(feed.run(), source.run()):
         await until(feed.is_fresh)
         if fault == "wipe":
@@ -139,7 +111,7 @@ async def test_a_large_stream_gets_more_patience_from_a_busy_nats(bus, monkeypat
     feed = ViewFeed(bus, [PodRecord], utc_now)
     async with running(feed.run(), Source(bus, *map(str, range(16))).run()):
         await until(feed.is_fresh)
-    assert waited[:3] == [5, 10, 16]
+    assert waited[:2] == [5, 16]
 
 
 async def test_no_stream_is_opened_while_nats_cannot_name_the_old_ones(bus, monkeypatch):
@@ -177,7 +149,7 @@ async def test_a_consumer_that_starts_mid_churn_is_never_fresh_with_a_part(bus, 
 
 async def test_a_replay_is_held_back_until_it_has_all_that_the_marker_counts(bus):
     generation, feed = Generation(1, 1), ViewFeed(bus, [PodRecord], utc_now)
-    await bus.jetstream().add_stream(name=generation.stream, subjects=[generation.subjects()])
+    await bus.jetstream().add_stream(name=generation.stream, subjects=generation.subjects())
     async with running(feed.run()):
         for tick, name in enumerate("ab", 1):
             await asyncio.sleep(0.3)
@@ -202,6 +174,23 @@ async def test_bad_facts_are_set_aside_and_a_view_holds_only_its_kinds(bus):
     assert [each.rpartition(".")[2] for each in reported] == ["huge", "unreadable", "deep"]
     assert (list(pods_in(pods)), list(pods.view.all(Node))) == (["good"], [])
     assert (list(pods_in(nodes)), list(nodes.view.all(Node))) == ([], [node])
+
+
+async def test_the_objects_in_a_view_share_their_strings(bus):
+    source, feed = Source(bus), ViewFeed(bus, [Node], utc_now)
+    status = {"conditions": [{"type": "Ready", "status": "True"}]}
+    nodes = [
+        msgspec.convert({"metadata": {"name": name, "uid": name, "labels": {"zone": "north"}}, "status": status}, Node)
+        for name in "ab"
+    ]
+    for node in nodes:
+        source.mirror.put("nodes", node.uid, msgspec.json.encode(node))
+    async with running(feed.run(), source.run()):
+        await until(feed.is_fresh)
+    one, other = feed.view.all(Node)
+    assert [one, other] == nodes
+    assert one.labels["zone"] is other.labels["zone"]
+    assert one.status.conditions[0].type is other.status.conditions[0].type
 
 
 @pytest.mark.parametrize("cut_off", ["watcher", "consumer"])

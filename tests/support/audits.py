@@ -34,7 +34,7 @@ async def _messages(url):
     async with await nats.connect(url) as bus, asyncio.timeout(60):
         streams = bus.jetstream()
         for each in await streams.streams_info():
-            reader = await streams.subscribe(each.config.subjects[0], stream=each.config.name, ordered_consumer=True)
+            reader = await streams.subscribe(">", stream=each.config.name, ordered_consumer=True)
             async for message in reader.messages:
                 found.append(message.data.decode(errors="replace"))
                 if message.metadata.sequence.stream >= each.state.last_seq:

@@ -13,7 +13,8 @@ users: [
   {{- $publish := list }}
   {{- $subscribe := list (printf "_INBOX.%s.>" $user) }}
   {{- if eq $user "watcher" }}
-    {{- $publish = list "facts.>" "$JS.API.STREAM.LIST" "$JS.API.STREAM.NAMES" "$JS.API.STREAM.CREATE.*" "$JS.API.STREAM.DELETE.*" }}
+    {{- $publish = list "facts.>" "$JS.API.STREAM.NAMES" "$JS.API.STREAM.CREATE.*" "$JS.API.STREAM.UPDATE.*" "$JS.API.STREAM.DELETE.*" "$JS.API.CONSUMER.CREATE.*" "$JS.FC.>" }}
+    {{- $subscribe = append $subscribe "facts.*.core.marker" }}
   {{- else if eq $user "doctor" }}
     {{- $publish = list "$JS.API.INFO" }}
   {{- else }}

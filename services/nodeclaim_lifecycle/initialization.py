@@ -27,7 +27,7 @@ async def initialize(context: Context, claim: NodeClaim, dra: bool = False) -> S
     condition, before = initialized_condition(claim, node, slices), claim.status.condition(conditions.INITIALIZED)
     if node and condition.status == "True":
         return Step(claim, condition, ahead=consistency_condition(claim, node))
-    view_lags = node and names.REGISTERED not in node.labels
+    view_lags = node and not node.registered
     return Step(claim, before if before and view_lags else condition)
 
 

@@ -1,19 +1,13 @@
 """Nodes for static pools. The planner chooses them, for placeholders that ask for nothing but a node each."""
 
-from collections import Counter
-from collections.abc import Sequence
-
 from msgspec.structs import replace
 
 from shared.model.catalog import Catalog
 from shared.model.meta import Value
 from shared.model.pod_spec import Container, ContainerPort, PodSpec
 from shared.model.pods import shape_of
-from shared.model.quantities import total
 from shared.model.taints import Toleration
-from shared.planning.cap import with_claims
-from shared.planning.columns import columns_of
-from shared.planning.outcomes import followed_by, launching
+from shared.planning.outcomes import charged, followed_by, launching
 from shared.planning.planner import plan
 from shared.planning.problem import NewNode, Plan, PodGroup, PoolState, Problem, Unschedulable
 
@@ -51,13 +45,6 @@ def why_unfilled(found: Plan) -> str:
     return "; ".join(refusal.message for each in found.unschedulable for refusal in each.refusals)
 
 
-def after_buying(problem: Problem, nodes: Sequence[NewNode], catalog: Catalog) -> Problem:
-    """With what they take from the cap and from reservations."""
-    reserved = Counter(each.reservation for each in nodes if each.reservation)
-    cap = problem.cap and with_claims(problem.cap, (each.requirements for each in nodes), columns_of(catalog))
-    return replace(problem, cap=cap, reservations_used=total([problem.reservations_used, reserved]))
-
-
 def plan_with_replicas(problem: Problem, catalog: Catalog) -> tuple[Plan, list[str]]:
     """Brings static pools up to size, then plans the pods. Also returns a note on each pool that stays off its size."""
     bought: list[NewNode] = []
@@ -69,7 +56,7 @@ def plan_with_replicas(problem: Problem, catalog: Catalog) -> tuple[Plan, list[s
         elif missing:
             found = fill(Vacancies.of(state, missing, problem), catalog)
             bought += found.nodes
-            problem = after_buying(problem, found.nodes, catalog)
+            problem = charged(problem, found, catalog)
             if short := missing - len(found.nodes):
                 why = why_unfilled(found) or f"at most {MOST_AT_ONCE:,} are planned at once"
                 notes.append(f"NodePool {name} stays {short:,} short of its replicas: {why}.")

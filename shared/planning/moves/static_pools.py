@@ -12,8 +12,9 @@ from shared.model.quantities import parse_resources, total
 from shared.planning.causes import Cause, Subject
 from shared.planning.moves.review import Candidate, Move, Review, Verdict
 from shared.planning.moves.trials import Ground
+from shared.planning.outcomes import charged
 from shared.planning.problem import ExistingNode, PoolState, Problem
-from shared.planning.replicas import Vacancies, after_buying, fill, why_unfilled
+from shared.planning.replicas import Vacancies, fill, why_unfilled
 
 _MOST_TRIALS = 8
 
@@ -33,7 +34,7 @@ def replace_replicas(review: Review, catalog: Catalog) -> Verdict:
         found = fill(Vacancies.of(state, len(waiting[:budget]), problem), catalog)
         if found.nodes:
             moves += (Move((old.node,), (new,)) for old, new in zip(waiting, found.nodes, strict=False))
-            problem = after_buying(problem, found.nodes, catalog)
+            problem = charged(problem, found, catalog)
         elif _is_at_rest(state, staying):
             why = f"no replacement can be launched first: {why_unfilled(found)}"
             targets = _drainable(waiting, budget, review, catalog) if review.static_terminate_first else []

@@ -7,9 +7,9 @@ import pytest
 
 from services.cloud_gateway.simulated.faults import LAUNCH_ERROR, NEVER_JOIN, SHORTFALL
 from tests.support.autoscaling import POOL_LABEL, Team, logged, name_of, notices, sql
-from tests.support.kube import KubeError
+from tests.support.kube import KubeError, condition
 from tests.support.manifests import deployment, pod, requirement
-from tests.support.scenarios import scenario, stack_with_scenarios
+from tests.support.scenarios import message, scenario, stack_with_scenarios, taint
 from tests.support.waiting import consistently, eventually
 
 pytestmark = pytest.mark.xdist_group("surprises")
@@ -76,11 +76,13 @@ def test_a_pool_whose_nodes_never_join_backs_off_and_says_so_until_its_class_is_
     assert site.event(site.name, "BackingOff") == told["trouble"]
     eventually(lambda: is_refused(site.stack, waiting, told["trouble"]))
     assert len(team.planned()) == 2
+    site.reaches("NodeRegistrationHealthy", "False", "RegistrationFailed", of="NodePool")
 
     team.simulate(NEVER_JOIN, None)
     site.kube.patch("KWOKNodeClass", site.name, {"spec": {"nodeRegistrationDelay": "1s"}})
     team.wait_until_running(1)
     assert team.told()["trouble"] is None
+    site.reaches("NodeRegistrationHealthy", "True", of="NodePool")
     eventually(
         lambda: [e["cause"] for e in logged(site.stack, "SetbacksEnded") if e["nodepool"] == site.name] == ["edit"]
     )
@@ -93,6 +95,34 @@ def test_nodes_short_of_memory_cost_one_miss(site):
     team.scale(1, memory="7500Mi").wait_until_running(1)
     assert list(team.pods_by(INSTANCE_TYPE)) == ["r5.large"]
     assert len(team.planned()) == 2
+
+
+@scenario
+def test_an_invalid_pool_launches_nothing_until_it_is_mended(site):
+    team, twice = Team(site.stack, site.name), [taint("spare", "PreferNoSchedule")]
+    site.kube.patch("NodePool", site.name, {"spec": {"template": {"spec": {"taints": twice, "startupTaints": twice}}}})
+    pool = site.reaches("ValidationSucceeded", "False", "NodePoolValidationFailed", of="NodePool")
+    assert "startupTaints[0]: spare:PreferNoSchedule repeats" in message(pool, "ValidationSucceeded")
+    (waiting,) = map(name_of, eventually(team.scale(1).pods))
+    eventually(lambda: is_refused(site.stack, waiting, f"NodePool {site.name}: it is not Ready"))
+    assert not team.planned()
+
+    site.kube.patch("NodePool", site.name, {"spec": {"template": {"spec": {"startupTaints": None}}}})
+    team.wait_until_running(1)
+    site.reaches("ValidationSucceeded", "True", of="NodePool")
+
+
+@scenario
+def test_a_node_with_far_less_than_was_promised_is_inconsistent(site):
+    sound, short = Team(site.stack, f"{site.name}-sound"), Team(site.stack, site.name)
+    short.simulate(SHORTFALL, "memory=2Gi")
+    for team in (sound.scale(1), short.scale(1)):
+        team.wait_until_running(1)
+
+    eventually(
+        lambda: [condition(c, "ConsistentStateFound") for c in sound.claims() + short.claims()] == ["True", "False"]
+    )
+    assert site.event(*short.planned(), "FailedConsistencyCheck") == "the Node has under 90% of the expected memory"
 
 
 @scenario

@@ -11,6 +11,7 @@ from shared.model import names
 from tests.conftest import STACKS
 from tests.support import devices
 from tests.support.autoscaling import Team, name_of
+from tests.support.scenarios import state
 from tests.support.stack import Stack
 from tests.support.waiting import eventually
 
@@ -35,7 +36,8 @@ TYPES = [
 @pytest.fixture
 def stack(tmp_path, request):
     (catalog := tmp_path / "types.json").write_text(json.dumps(TYPES))
-    with closing(Stack(env={"IGNORE_DRA_REQUESTS": "false"}, catalog=catalog)) as stack:
+    env = {"IGNORE_DRA_REQUESTS": "false", "FEATURE_GATES": "StaticCapacity=true"}
+    with closing(Stack(env=env, catalog=catalog)) as stack:
         request.node.stash[STACKS] = [stack]
         stack.start()
         yield stack
@@ -50,6 +52,9 @@ def test_devices_are_allocated_on_the_nodes_that_were_launched_for_them_and_surv
         devices.template(devices=devices.asking(devices.BIG_MEMORY)),
         devices.template("either", either),
     )
+    fixed = Team(stack, "fixed", types=["plain"], replicas=0)
+    waits = {"metadata": {"annotations": {names.REQUESTED_DRA_DRIVERS: "absent.example.com"}}}
+    kube.patch("NodePool", "fixed", {"spec": {"replicas": 1, "template": waits}})
     team = Team(stack, "train", types=[each["name"] for each in TYPES], consolidate_after="Never")
     team.scale(2, resourceClaims=devices.FROM_TEMPLATE).wait_until_running(2)
 
@@ -78,3 +83,6 @@ def test_devices_are_allocated_on_the_nodes_that_were_launched_for_them_and_surv
     paired = (each for each in kube.list("ResourceClaim") if name_of(each).startswith("picky"))
     results = [one["request"] for each in paired for one in each["status"]["allocation"]["devices"]["results"]]
     assert results == ["gpu/way1"] * 4
+
+    # A static pool's node waits for the drivers that its template names.
+    assert [state(each, "Initialized") for each in fixed.claims()] == [("Unknown", "DRADriverPoolsNotPublished")]

@@ -11,6 +11,7 @@ from services.nodeclaim_lifecycle.overlays import OverlayStatus
 from services.nodeclaim_lifecycle.pools import Pools
 from services.nodeclaim_lifecycle.settings import LifecycleSettings
 from services.nodeclaim_lifecycle.standing import Standings
+from shared.model.buffers import CapacityBuffer
 from shared.model.cluster import DaemonSet, Node
 from shared.model.dra import ResourceSlice
 from shared.model.karpenter import NodeClaim, NodePool
@@ -22,14 +23,17 @@ from shared.runtime.service import Process, run_service
 async def start(process: Process[LifecycleSettings]) -> None:
     devices = () if process.settings.ignore_dra_requests else (ResourceSlice,)
     overlays = overlay_kinds(process.settings.feature_gates)
-    context, _ = await process.lead_with_view([NodePool, NodeClaim, Node, DaemonSet, PodRecord, *devices, *overlays])
+    buffers = (CapacityBuffer,) if process.settings.feature_gates.capacity_buffer else ()
+    context, _ = await process.lead_with_view(
+        [NodePool, NodeClaim, Node, DaemonSet, PodRecord, *devices, *overlays, *buffers]
+    )
     costs = CostRecorder(context, process.settings.cost_sample_interval)
     process.spawn(costs.run())
     if process.settings.observe:
         process.spawn(Onlooker(context).run())
         return
     per_object = not process.settings.disable_cluster_state_observability
-    process.spawn(Reporter(context, lambda: costs.latest, per_object=per_object).run())
+    process.spawn(Reporter(context, lambda: costs.latest, buffers, per_object=per_object).run())
     if overlays:
         process.spawn(OverlayStatus(context).run())
     if process.settings.bind_daemon_pods:

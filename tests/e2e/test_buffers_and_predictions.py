@@ -10,6 +10,7 @@ from tests.conftest import STACKS
 from tests.support import manifests
 from tests.support.autoscaling import PODS_PER_NODE, Team, name_of
 from tests.support.kube import KubeError, condition
+from tests.support.metrics import total
 from tests.support.stack import Stack
 from tests.support.waiting import eventually
 
@@ -44,6 +45,9 @@ def a_buffer_keeps_a_node_for_pods_to_come(stack):
     kube.apply(manifests.capacity_buffer("spare", scalableRef=workload, replicas=PODS_PER_NODE))
     eventually(lambda: condition(kube.get("CapacityBuffer", "spare"), "Provisioning") == "True", 60)
     assert kube.get("CapacityBuffer", "spare")["status"]["replicas"] == PODS_PER_NODE
+    resolved = {"namespace": "default", "name": "spare", "reason": "Resolved"}
+    metric = "operator_capacitybuffer_status_condition_count"
+    eventually(lambda: total(stack.metrics("nodeclaim-lifecycle"), metric, **resolved) == 1)
     (first,) = map(name_of, eventually(team.nodes, 60))
     team.wait_until_running(0)
 

@@ -13,6 +13,7 @@ from tests.simulation.clock import MINUTE
 from tests.simulation.run import play
 from tests.simulation.scene import POOL, Scene
 from tests.support import manifests
+from tests.support.metrics import samples, scrape, total
 
 FITS, NEEDS_MORE = "FitsExistingCapacity", "RequiresNewCapacity"
 
@@ -58,6 +59,34 @@ class Buffered(Scene):
 
 def stage(plot, seed=1):
     play(seed, plot, setting=Buffered)
+
+
+def test_a_buffers_conditions_are_metrics_until_it_is_deleted():
+    present, changes = (f"operator_capacitybuffer_status_condition_{each}" for each in ("count", "transitions_total"))
+
+    async def plot(world, scene):
+        scene.pool()
+        scene.buffer("spare", 1, cpu="1500m")
+        await asyncio.sleep(2 * MINUTE)
+        full, told = await scrape(), len(scene.notices("Provisioning"))
+        own = {"namespace": "default", "name": "spare", "status": "True"}
+        assert [each.labels for each in samples(full, present)] == [
+            own | {"type": "ReadyForProvisioning", "reason": "Resolved"},
+            own | {"type": "Provisioning", "reason": FITS},
+        ]
+
+        scene.resize("spare", 0)
+        await asyncio.sleep(MINUTE)
+        empty, emptied = await scrape(), {"type": "Provisioning", "status": "False", "reason": "BufferEmpty"}
+        assert total(empty, present, **emptied) == 1
+        assert total(empty, changes, **emptied) - total(full, changes, **emptied) == 1
+        assert len(scene.notices("Provisioning")) == told + 1
+
+        world.server.delete("capacitybuffers", "default/spare")
+        await asyncio.sleep(5)
+        assert not samples(await scrape(), present)
+
+    stage(plot)
 
 
 def test_a_buffer_is_filled_kept_refilled_rolled_and_given_back():

@@ -2,19 +2,11 @@
 
 import asyncio
 
-from prometheus_client import generate_latest
-
 from services.cloud_gateway.simulated.faults import LAUNCH_ERROR
 from shared.model.repair import ACCELERATORS_READY
-from shared.runtime import exposition
 from tests.simulation.scene import POOL, stage
 from tests.simulation.sick_nodes import one_node, report
-from tests.support.metrics import samples, total
-
-
-async def scrape():
-    gauges = [piece for source in exposition._sources async for piece in exposition.pieces(source)]
-    return generate_latest().decode() + "".join(gauges)
+from tests.support.metrics import samples, scrape, total
 
 
 def test_a_roll_and_a_scale_in_are_counted_and_leave_no_series_behind():

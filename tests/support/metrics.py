@@ -5,19 +5,28 @@ import re
 from pathlib import Path
 
 import yaml
+from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
+
+from shared.runtime import exposition
 
 ROOT = Path(__file__).parents[2]
 _OURS = r"\b(?:karpenter|operator|joiner)_[a-z_0-9]+"
 
 
-def samples(text, name, **labels):
+async def scrape():
+    """Of the services that run in this process."""
+    gauges = [piece for source in exposition._sources async for piece in exposition.pieces(source)]
+    return generate_latest().decode() + "".join(gauges)
+
+
+def samples(text, name, /, **labels):
     lines = "".join(line for line in text.splitlines(keepends=True) if re.match(rf"{name}[ {{]", line))
     found = (each for family in text_string_to_metric_families(lines) for each in family.samples)
     return [each for each in found if labels.items() <= each.labels.items()]
 
 
-def total(text, name, **labels):
+def total(text, name, /, **labels):
     return sum(each.value for each in samples(text, name, **labels))
 
 

@@ -7,7 +7,7 @@ from services.nodeclaim_lifecycle.metrics.claims import ClaimCounts
 from services.nodeclaim_lifecycle.metrics.nodes import node_gauges
 from services.nodeclaim_lifecycle.metrics.pods import PodTimes, pod_states
 from services.nodeclaim_lifecycle.metrics.pools import budget_gauges, cost_gauges, pool_gauges
-from services.nodeclaim_lifecycle.metrics.statuses import Statuses
+from services.nodeclaim_lifecycle.metrics.statuses import Statuses, Tracked
 from shared.events.fleet import by_pool, fleet
 from shared.events.types import Costs
 from shared.model.cluster import Node
@@ -17,9 +17,11 @@ from shared.runtime.vitals import VERSION
 
 
 class Reporter:
-    def __init__(self, context: Context, costs: Callable[[], Costs | None], *, per_object: bool) -> None:
+    def __init__(
+        self, context: Context, costs: Callable[[], Costs | None], gated: Iterable[type[Tracked]], *, per_object: bool
+    ) -> None:
         self._context, self._costs, self._per_object = context, costs, per_object
-        self._pod_times, self._statuses = PodTimes(context, per_object), Statuses(context)
+        self._pod_times, self._statuses = PodTimes(context, per_object), Statuses(context, gated)
 
     async def run(self) -> None:
         ClaimCounts(self._context).listen()

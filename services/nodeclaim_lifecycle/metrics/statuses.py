@@ -1,6 +1,6 @@
-"""The conditions of claims, pools, Nodes and node classes: `operator_<kind>_*`, and an Event for each change."""
+"""The conditions of claims, pools, Nodes, node classes and buffers: `operator_<kind>_*`, and an Event per change."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 from functools import cache, partial
 from typing import NamedTuple
@@ -8,6 +8,7 @@ from typing import NamedTuple
 from prometheus_client import Counter, Histogram
 
 from shared.model import conditions, names
+from shared.model.buffers import CapacityBuffer
 from shared.model.cluster import Node
 from shared.model.karpenter import NodeClaim, NodePool
 from shared.model.meta import Condition
@@ -16,7 +17,7 @@ from shared.runtime.context import Context
 from shared.runtime.exposition import Gauges, labels
 from shared.runtime.kube_events import Notice
 
-Tracked = NodeClaim | NodePool | Node | NodeClass
+Tracked = NodeClaim | NodePool | Node | NodeClass | CapacityBuffer
 
 _BUCKETS = [2.0**power for power in range(-1, 14)]
 
@@ -44,9 +45,9 @@ def _meters(prefix: str) -> _Meters:
 
 
 class Statuses:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, gated: Iterable[type[Tracked]]) -> None:
         self._context = context
-        self._kinds: tuple[type[Tracked], ...] = (NodeClaim, NodePool, Node, context.view.class_kind)
+        self._kinds: tuple[type[Tracked], ...] = (NodeClaim, NodePool, Node, context.view.class_kind, *gated)
 
     def listen(self) -> None:
         for kind in self._kinds:
@@ -92,7 +93,8 @@ class Statuses:
 
 
 def _labels(found: Tracked) -> str:
-    return labels(name=found.name, karpenter_sh_nodepool=found.labels.get(names.NODEPOOL, ""))
+    pool = found.labels.get(names.NODEPOOL, "")
+    return labels(namespace=found.metadata.namespace, name=found.name, karpenter_sh_nodepool=pool)
 
 
 def _conditions(objects: list[Tracked]) -> Iterator[tuple[str, Condition]]:

@@ -27,7 +27,7 @@ _LEAST_POOL_SHARE, _LEAST_NODE_SHARE = 0.01, 0.25
 # Each search finds a slightly better packing than the last, so without this the same pods would be moved on and on.
 _JUST_MOVED_FOR = timedelta(hours=1)
 _GROWING_SHARE = 0.02
-_FEW_STARTING = 0.05  # a large pool may never be without a starting node
+_FEW_STARTING = 0.05  # of its cost: a large pool may never be without a starting node
 
 
 @dataclass
@@ -146,14 +146,11 @@ class Findings:
                     reluctance = "the pool has just grown" if growing else self._reluctance(each)
                     prospects.append(Prospect(each, price, not blocker, node in self._leaving, reluctance))
         # While nodes are starting, what looks like waste may be room that pods are about to take.
-        starting = sum(
-            not (each.claim.initialized or each.going or each.doubtful) for each in survey.members[pool.name]
-        )
-        settled = starting <= _FEW_STARTING * len(staying)
+        members, prices = survey.members[pool.name], [self._prices[each.name] or 0 for each in staying]
+        starting = (each for each in members if not (each.claim.initialized or each.going or each.doubtful))
+        settled = sum(self._prices[each.name] or 0 for each in starting) <= _FEW_STARTING * (cost := sum(prices))
         allowed = survey.allowance(pool, "Underutilized") if any(each.due for each in prospects) and settled else 0
         if prospects and survey.is_open(pool, "Underutilized"):
-            prices = [self._prices[each.name] or 0 for each in staying]
-            cost = sum(prices)
             # A saving that hardly shows on the bill is not worth any move, however few pods it takes.
             typical = sum(each * each for each in prices) / cost
             self.consolidation.least_saving[pool.name] = min(_LEAST_POOL_SHARE * cost, _LEAST_NODE_SHARE * typical)

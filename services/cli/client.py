@@ -16,7 +16,8 @@ from urllib.parse import quote, urlencode, urlsplit
 
 import typer
 
-from services.cli.stack.state import SUMMARY_FILE
+from services.cli.stack.errors import StackError
+from services.cli.stack.state import published
 from shared.manifests.wording import printable
 
 NEGATIVE, BAD_INPUT, NO_ANSWER = 1, 2, 3  # exit statuses
@@ -175,9 +176,8 @@ def _is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-def _read_summary(state_dir: Path) -> tuple[str, str]:
+def _read_summary(state_dir: Path) -> list[str]:
     try:
-        api = json.loads((state_dir / SUMMARY_FILE).read_bytes())["api"]
-        return api["url"], api["token"]
-    except (OSError, ValueError, LookupError, TypeError) as error:
-        raise ApiError(f"Found no running stack in {state_dir}: {error}") from error
+        return published(state_dir, "api.url", "api.token")
+    except StackError as error:
+        raise ApiError(str(error)) from error

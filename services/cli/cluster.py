@@ -8,8 +8,9 @@ from pathlib import Path
 import msgspec
 import typer
 
+from services.cli.stack.errors import StackError
 from services.cli.stack.local import no_proxy_for_loopback
-from services.cli.stack.state import SUMMARY_FILE
+from services.cli.stack.state import published
 from shared.runtime.kube import Kube, KubeError
 
 
@@ -19,8 +20,8 @@ class ClusterError(Exception):
 
 class Addresses(msgspec.Struct, frozen=True):
     kubeconfig: str
-    database_url: str = ""
-    nats_url: str = ""
+    database_url: str
+    nats_url: str
 
 
 def addresses_of(kubeconfig: Path | None, state_dir: Path | None) -> Addresses:
@@ -29,9 +30,9 @@ def addresses_of(kubeconfig: Path | None, state_dir: Path | None) -> Addresses:
     if kubeconfig or not state_dir:
         raise typer.BadParameter("name the cluster with either --kubeconfig or --state-dir")
     try:
-        return msgspec.json.decode((state_dir / SUMMARY_FILE).read_bytes(), type=Addresses)
-    except (OSError, msgspec.DecodeError) as error:
-        raise ClusterError(f"Found no running stack in {state_dir}: {error}") from error
+        return Addresses(*published(state_dir, "kubeconfig", "database_url", "nats_url"))
+    except StackError as error:
+        raise ClusterError(str(error)) from error
 
 
 @asynccontextmanager

@@ -5,6 +5,8 @@ import json
 import secrets
 import shutil
 import tempfile
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,15 @@ def write_private(path: Path, text: str) -> Path:
     with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=path.parent, delete=False) as draft:
         draft.write(text)
     return Path(draft.name).replace(path)
+
+
+def published(state_dir: Path, *keys: str) -> list[str]:
+    """These values from the summary of the stack that runs there. A dot in a key goes one level down."""
+    try:
+        summary = json.loads((state_dir / SUMMARY_FILE).read_bytes())
+        return [str(reduce(getitem, key.split("."), summary)) for key in keys]
+    except (OSError, ValueError, LookupError, TypeError) as error:
+        raise StackError(f"Found no running stack in {state_dir}: {error}") from error
 
 
 class StateDir:

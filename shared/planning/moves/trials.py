@@ -32,6 +32,10 @@ class Trial:
     def saving(self) -> float:
         return self.price - self.plan.usd_per_hour
 
+    @property
+    def launched_for(self) -> set[str]:
+        return {pod for node in self.plan.nodes for pod in node.pods}
+
     def surplus(self, usd_per_eviction: float) -> float:
         return self.saving - usd_per_eviction * sum(each.eviction_cost for each in self.targets)
 
@@ -40,7 +44,7 @@ class Trial:
 
         Each move has to pay by itself, since the others may be called off.
         """
-        launched_for = {pod for node in self.plan.nodes for pod in node.pods}
+        launched_for = self.launched_for
         bound = [
             each
             for each in self.targets
@@ -100,7 +104,7 @@ class Ground:
         The workloads that they were bought for leave first, so only those compete for them. What is added draws other
         pods in its turn, so it is rehearsed again.
         """
-        launched_for = {pod for node in trial.plan.nodes for pod in node.pods}
+        launched_for = trial.launched_for
         first = {kind for each in trial.targets for kind, pods in each.pods.items() if launched_for.intersection(pods)}
         leaders = [
             replace(each, pods={kind: each.pods[kind] for kind in first & each.pods.keys()}) for each in trial.targets

@@ -41,6 +41,18 @@ def test_a_node_whose_pods_fit_elsewhere_is_deleted():
     assert (decided.reason, decided.targets[0].pods) == ("Underutilized", ("default/api-0",))
 
 
+@pytest.mark.parametrize(("starting", "goes"), [("small", True), ("large", False)])
+def test_only_a_fair_share_of_the_pool_that_is_starting_holds_up_a_saving(starting, goes):
+    fleet = Fleet([SMALL, LARGE])
+    for name in ("web", "api"):
+        fleet.add_node("large", app(name, 14))
+    light = fleet.add_node("large", app("job"))
+    claim = fleet.view.get(NodeClaim, fleet.add_node(starting))
+    launched = tuple(each for each in claim.status.conditions if each.type == "Launched")
+    fleet.put(replace(claim, status=replace(claim.status, conditions=launched)))
+    assert outcome(fleet.decide()) == ([light] if goes else [], [])
+
+
 def test_nodes_are_merged():
     fleet = Fleet([machine("small", 2, 8, 0.15), MEDIUM])
     nodes = [fleet.add_node("small", app(name, 2)) for name in ("web", "api")]

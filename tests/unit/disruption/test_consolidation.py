@@ -45,7 +45,7 @@ def test_a_node_whose_pods_fit_elsewhere_is_deleted():
 def test_only_a_fair_share_of_the_pool_that_is_starting_holds_up_a_saving(starting, goes):
     fleet = Fleet([SMALL, LARGE])
     for name in ("web", "api"):
-        fleet.add_node("large", app(name, 14))
+        fleet.add_node("large", app(name, 28))
     light = fleet.add_node("large", app("job"))
     claim = fleet.view.get(NodeClaim, fleet.add_node(starting))
     launched = tuple(each for each in claim.status.conditions if each.type == "Launched")

@@ -148,7 +148,8 @@ class Findings:
         # While nodes are starting, what looks like waste may be room that pods are about to take.
         members, prices = survey.members[pool.name], [self._prices[each.name] or 0 for each in staying]
         starting = (each for each in members if not (each.claim.initialized or each.going or each.doubtful))
-        settled = sum(self._prices[each.name] or 0 for each in starting) <= _FEW_STARTING * (cost := sum(prices))
+        cost = sum(prices)
+        settled = sum(self._prices[each.name] or cost / (len(prices) or 1) for each in starting) <= _FEW_STARTING * cost
         allowed = survey.allowance(pool, "Underutilized") if any(each.due for each in prospects) and settled else 0
         if prospects and survey.is_open(pool, "Underutilized"):
             # A saving that hardly shows on the bill is not worth any move, however few pods it takes.

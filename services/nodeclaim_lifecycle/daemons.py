@@ -1,15 +1,17 @@
 """Which DaemonSets have yet to get their pod onto a node. It does no I/O."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 
 from shared.model import names
 from shared.model.cluster import DaemonSet, Node
 from shared.model.pods import PodRecord, PodShape
 from shared.model.quantities import fits, total
-from shared.model.selectors import LabelSelector, all_met
+from shared.model.selectors import LabelSelector
+from shared.model.taints import CORDONED, tolerated
 from shared.model.view import ClusterView
 from shared.planning.inputs import daemon_key, daemon_node, daemons_of, running_node
-from shared.planning.rules import matchable_labels, rules_of
+from shared.planning.rules import rules_of
 
 
 class WaitingDaemons:
@@ -18,23 +20,28 @@ class WaitingDaemons:
     def __init__(self, view: ClusterView) -> None:
         self._view = view
         self._waiting: defaultdict[str, dict[str, PodRecord]] = defaultdict(dict)  # by node and UID
-        self._shunning: Counter[str] = Counter()  # pods that keep others out of a zone or the like, by fingerprint
-        self._shapes: dict[str, PodShape] = {}
+        # Both by UID.
+        self._shunning: dict[str, PodShape] = {}  # pods that keep others out of a zone or the like
+        self._intruders: dict[str, PodShape] = {}  # other waiting pods that no cordon keeps out
         for pod in view.all(PodRecord):
             self._on_pod(None, pod)
         view.on_change(PodRecord, self._on_pod)
 
+    def any_for(self, node: Node) -> bool:
+        return any(pod.queued for pod in self._waiting.get(node.name, {}).values())
+
     def sure_of(self, node: Node) -> list[PodRecord]:
         """The queued pods that kube-scheduler could only bind to it. Any doubt is left for the scheduler to settle."""
-        waiting = list(self._waiting.get(node.name, {}).values())
+        waiting, room = list(self._waiting.get(node.name, {}).values()), running_node(node).allocatable
         shapes = [pod.shape for pod in (*waiting, *self._view.pods_on(node.name)) if not pod.finished]
         ports = [(each.port, each.protocol) for shape in shapes for each in shape.host_ports]
-        roomy = fits(total(shape.requests for shape in shapes), running_node(node).allocatable)
-        if not roomy or len(set(ports)) < len(ports):
+        if not (waiting and fits(total(shape.requests for shape in shapes), room)) or len(set(ports)) < len(ports):
+            return []
+        if any(fits(shape.requests, room) and _admits(node, shape) for shape in _distinct(self._intruders)):
             return []
         shunned = [
             *(each for shape in shapes for each in _shunned_by(shape)),
-            *(each for shape in self._shapes.values() for each in _shunned_by(shape, beyond_host=True)),
+            *(each for shape in _distinct(self._shunning) for each in _shunned_by(shape, beyond_host=True)),
         ]
         return [
             pod
@@ -44,29 +51,40 @@ class WaitingDaemons:
         ]
 
     def _on_pod(self, old: PodRecord | None, new: PodRecord | None) -> None:
-        for pod, step in ((old, -1), (new, 1)):
-            if pod and _shunned_by(pod.shape, beyond_host=True):
-                self._shapes[name := pod.shape.fingerprint] = pod.shape
-                self._shunning[name] += step
-                if not self._shunning[name]:
-                    del self._shunning[name], self._shapes[name]
-            if pod and pod.daemon and pod.active and not pod.node_name:
-                waiting = self._waiting[node := daemon_node(pod)]
-                if step > 0:
-                    waiting[pod.uid] = pod
-                elif waiting.pop(pod.uid) and not waiting:
-                    del self._waiting[node]
+        if old:
+            self._shunning.pop(old.uid, None)
+            self._intruders.pop(old.uid, None)
+        if old and old.daemon and (waiting := self._waiting.get(node := daemon_node(old))):
+            waiting.pop(old.uid, None)
+            if not waiting:
+                del self._waiting[node]
+        if new and not new.finished and _shunned_by(new.shape, beyond_host=True):
+            self._shunning[new.uid] = new.shape
+        if new and new.active and not new.node_name:
+            if new.daemon:
+                self._waiting[daemon_node(new)][new.uid] = new
+            elif tolerated(CORDONED, new.shape.tolerations):
+                self._intruders[new.uid] = new.shape
 
 
 def awaits_daemons(view: ClusterView, node: Node) -> bool:
-    landed = {daemon_key(pod) for pod in view.pods_on(node.name) if pod.daemon}
+    landed = {daemon_key(pod) for pod in view.pods_on(node.name) if pod.daemon and pod.active}
     absent = daemons_of((each for each in view.all(DaemonSet) if each.key not in landed), live_requests={})
     return any(_admits(node, daemon.shape) for daemon in absent)
 
 
 def _admits(node: Node, shape: PodShape) -> bool:
-    rules, labels = rules_of(shape), matchable_labels(node.name, node.labels, starting=False)
-    return not rules.untolerated(node.spec.taints) and any(all_met(term, labels) for term in rules.terms)
+    """By the labels as they stand: the planner's aliases mean nothing to kube-scheduler."""
+    required = shape.affinity.node_affinity.required
+    return (
+        not rules_of(shape).untolerated(node.spec.taints)
+        and shape.node_selector.items() <= node.labels.items()
+        and (required is None or any(term.matches(node.name, node.labels) for term in required.node_selector_terms))
+    )
+
+
+def _distinct(shapes: Mapping[str, PodShape]) -> Iterable[PodShape]:
+    return {each.fingerprint: each for each in shapes.values()}.values()
 
 
 def _needs_only_a_node(pod: PodRecord) -> bool:

@@ -36,11 +36,11 @@ async def start(process: Process[LifecycleSettings]) -> None:
     process.spawn(Reporter(context, lambda: costs.latest, buffers, per_object=per_object).run())
     if overlays:
         process.spawn(OverlayStatus(context).run())
-    if process.settings.bind_daemon_pods:
-        process.spawn(DaemonBinder(context).run())
+    if binder := DaemonBinder(context) if process.settings.bind_daemon_pods else None:
+        process.spawn(binder.run())
     pools, garbage = Pools(context), GarbageCollector(context, process.settings)
     claims = Claims(context, process.settings, pools)
-    process.spawn(pools.run(), claims.run(), Standings(context).run(), Opener(context).run())
+    process.spawn(pools.run(), claims.run(), Standings(context).run(), Opener(context, binder).run())
     process.spawn(garbage.sweeper.run(), garbage.lost_claims.run(), garbage.orphans.run())
 
 

@@ -148,7 +148,7 @@ class LiveEffects:
         await self._lease.confirm()
         binding = {"metadata": {"name": pod.name, "uid": pod.uid}, "target": {"kind": "Node", "name": node_name}}
         try:
-            await self._kube.request("POST", f"{path_of(Pod, pod.key)}/binding", binding)
+            await self._kube.request("POST", f"{path_of(Pod, pod.key)}/binding", binding, wait_if_throttled=False)
         except KubeError as error:
             if error.status not in _GONE:
                 raise

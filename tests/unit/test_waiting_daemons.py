@@ -14,7 +14,7 @@ from tests.simulation.scheduler import REFUSED, REQUIRED, pin_to
 ZONE = "topology.kubernetes.io/zone"
 NODE = msgspec.convert(
     {
-        "metadata": {"name": "new", "labels": {"disk": "ssd"}},
+        "metadata": {"name": "new", "labels": {"disk": "ssd", ZONE: "a"}},
         "spec": {"taints": [{"key": "starting", "effect": "NoSchedule"}]},
         "status": {"allocatable": {"cpu": "2", "pods": "10"}},
     },
@@ -51,6 +51,7 @@ def sure_among(*pods):
     [
         {"tolerations": []},
         {"nodeSelector": {"disk": "hdd"}},
+        {"nodeSelector": {"topology.ebs.csi.aws.com/zone": "a"}},
         {"schedulerName": "other"},
         {"schedulingGates": [{"name": "quota"}]},
         {"status": REFUSED},
@@ -77,6 +78,9 @@ def test_a_pod_in_doubt_is_left_to_the_scheduler_and_holds_up_no_other(doubt):
         (shunning(names.HOSTNAME, "new"), []),
         (shunning(names.HOSTNAME, "other"), ["agent"]),
         (shunning(ZONE, "other"), []),
+        (pod("web", "ReplicaSet"), ["agent"]),
+        (pod("web", "ReplicaSet", tolerations=[{"operator": "Exists"}]), []),
+        (pod("web", "ReplicaSet", cpu="3", tolerations=[{"operator": "Exists"}]), ["agent"]),
     ],
 )
 def test_the_scheduler_chooses_between_pods_that_cannot_all_be_there(other, sure):

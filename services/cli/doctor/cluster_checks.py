@@ -36,6 +36,7 @@ _WRITES = {  # by API group and resource
     ("karpenter.sh", "nodepools/status"): ("patch",),
     ("", "nodes"): ("patch", "delete"),
     ("", "pods"): ("patch", "delete"),
+    ("", "pods/binding"): ("create",),
     ("", "pods/eviction"): ("create",),
     ("", "events"): ("create",),
 }

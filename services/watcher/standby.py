@@ -52,6 +52,7 @@ class Standby:
 
     def on_start(self, announced: Marker) -> None:
         self._mirror.start_over()
+        self._reached = None
 
     def on_fact(self, plural: str, uid: str, message: Msg) -> None:
         # We listed later than the leader did, so our Nodes have the versions of later heartbeats. That is no news.
@@ -73,7 +74,8 @@ class Standby:
             elif self._clock() > moved_at + _STALL_SECONDS:
                 raise CannotCarryOnError("the standby is stuck behind it")
             await asyncio.sleep(_POLL_SECONDS)
-        if not reached or reached > state.last_seq:  # a server that restarts brings it back empty
+        # A server that restarts brings it back empty. Only a marker in it shows that it is the one that views hold.
+        if not self._reached or reached != state.last_seq:
             raise CannotCarryOnError("it does not end where it should")
         self._refuse_if_outranked(generation)
         return Inheritance(reached, state.messages, max(each.tick for each in (last, *self._latest())))

@@ -130,5 +130,5 @@ class FactsFollower:
             return
         marker = decoded(_decode_marker, message)
         # Each earlier leader's last marker stays in the stream, and vouches for nothing now.
-        if marker and marker.generation >= announced.generation and marker.reaches(reading.first):
+        if marker and marker.generation == announced.generation and marker.reaches(reading.first):
             self._reader.on_marker(marker, max(0, announced.tick - marker.tick))

@@ -1,10 +1,10 @@
 """Lets decoded objects share their strings. Labels, conditions and sizes repeat from one node to the next."""
 
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import msgspec
-from msgspec.structs import force_setattr
+from msgspec.structs import fields, force_setattr
 
 
 # Not `sys.intern`: in Python 3.12 that keeps every name, UID and version for ever.
@@ -15,9 +15,15 @@ def _recent(text: str | tuple[str, ...]) -> str | tuple[str, ...]:
 
 def share_strings(fresh: msgspec.Struct) -> None:
     """Swaps strings for equal ones that were seen lately. It works in place, so nobody else may hold the object yet."""
-    for name in fresh.__struct_fields__:
-        if value := getattr(fresh, name):
+    for name, default in _defaults(type(fresh)):
+        # msgspec leaves a default out by identity, so swapping one could change an encoding, and with it a hash.
+        if (value := getattr(fresh, name)) and value != default:
             force_setattr(fresh, name, _shared(value))
+
+
+@cache
+def _defaults(kind: type[msgspec.Struct]) -> list[tuple[str, Any]]:
+    return [(each.name, each.default) for each in fields(kind)]
 
 
 def _shared(value: Any) -> Any:

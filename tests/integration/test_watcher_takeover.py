@@ -6,6 +6,8 @@ import contextlib
 import msgspec
 import pytest
 from msgspec.structs import replace
+from nats.js.api import Header
+from nats.js.errors import BadRequestError
 from prometheus_client import REGISTRY
 
 from services.watcher import publisher, standby
@@ -124,6 +126,27 @@ async def test_a_stream_that_cannot_be_carried_on_is_replaced(bus, trouble):
         async with running(new.run()):
             await until(lambda: pods_in(feed) == new.pods)
             assert await feed.confirm()
+    assert await streams(bus) == [SECOND.stream]
+
+
+async def test_a_stream_that_was_emptied_before_the_standby_read_it_is_replaced(bus):
+    old, new = Source(bus, "kept", "gone"), Source(bus, "kept", "new", epoch=2)
+    feed, jetstream = ViewFeed(bus, [PodRecord], utc_now), bus.jetstream()
+    async with running(feed.run()):
+        async with running(old.run()):
+            await until(lambda: pods_in(feed) == old.pods)
+        await jetstream.delete_stream(FIRST.stream)
+        await jetstream.add_stream(name=FIRST.stream, subjects=FIRST.subjects(), storage="memory")
+        await tell(bus, FIRST, "new")
+        last_words = msgspec.json.encode(Marker(FIRST, 4, {"pods": 3}, founder=FIRST))
+        async with running(new.stand_by()):
+            while not new.standby.follower.sequence_in(FIRST.stream):
+                with pytest.raises(BadRequestError):
+                    await jetstream.publish(
+                        FIRST.marker_subject, last_words, headers={Header.EXPECTED_LAST_SEQUENCE.value: "6"}
+                    )
+            async with running(new.run()):
+                await until(lambda: pods_in(feed) == new.pods)
     assert await streams(bus) == [SECOND.stream]
 
 

@@ -59,7 +59,7 @@ def test_a_drift_roll_starts_with_one_node_and_widens(site):
     team = running(site.stack, site.name, pods=9, consolidate_after="Never")
     old = {name_of(each) for each in team.claims()}
     set_release(team, "two")
-    eventually(lambda: state(team.claims()[0], "Drifted") == ("True", "NodePoolDrifted"))
+    eventually(lambda: ("True", "NodePoolDrifted") in [state(each, "Drifted") for each in team.claims()])
     eventually(lambda: roll_of(team) == ("True", "DriftRollHealthy"))
 
     eventually(lambda: team.pods_by("release") == {"two": 9} and roll_of(team) is None)

@@ -26,8 +26,12 @@ class ScaleDown:
     async def run(self) -> None:
         view, queue = self._context.view, self._queue
         view.on_change(NodeClaim, lambda old, new: queue.wake(new.pool_name) if new and not old else None)
-        self._context.fold.on_event(lambda event: queue.wake_all() if isinstance(event, ev.RemovalEnded) else None)
+        self._context.fold.on_event(self._on_event)
         await queue.run()
+
+    def _on_event(self, event: ev.Event) -> None:
+        if isinstance(event, ev.RemovalEnded | ev.ClaimPlanned | ev.ClaimAdopted):  # the log may lag the view
+            self._queue.wake_all()
 
     async def _scale_down(self, name: str) -> float | None:
         context = self._context

@@ -3,6 +3,7 @@
 import asyncio
 
 from services.cloud_gateway.simulated.faults import SOLD_OUT
+from services.disruption.scale_down import SCALED_DOWN, ScaleDown
 from shared.events import types as ev
 from shared.model import names
 from shared.runtime.feature_gates import FeatureGates
@@ -45,6 +46,24 @@ class StaticScene(Scene):
 def stage(plot, **gates):
     chosen = FeatureGates(**{"static_capacity": True, "node_overlay": True} | gates)
     return play(1, plot, setting=lambda world, seed: StaticScene(world, seed, chosen))
+
+
+def test_a_claim_that_the_log_shows_late_is_given_up_at_once(monkeypatch):
+    folds, start = [], ScaleDown.__init__
+    monkeypatch.setattr(ScaleDown, "__init__", lambda self, context: folds.append(context.fold) or start(self, context))
+
+    async def plot(world, scene):
+        await asyncio.sleep(10)
+        async with folds[-1]._reading:
+            scene.add_pool(replicas=1)
+            await asyncio.sleep(5)
+            assert world.server.all("nodeclaims")
+            scene.edit_pool(replicas=0)
+            await asyncio.sleep(3)
+        await asyncio.sleep(5)
+        assert [each.reason for each in scene.recorded(ev.ClaimDeleting)] == [SCALED_DOWN]
+
+    stage(plot)
 
 
 def test_a_pool_follows_its_replicas_and_gives_up_empty_nodes_first_and_protected_ones_last():

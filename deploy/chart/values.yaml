@@ -14,7 +14,6 @@ ignoreDraRequests: true
 predictionSource: vpa
 schedulerConfig: {}
 surge: true
-bindDaemonPods: true
 
 # Any other variable of docs/settings.md, for every service, such as {LOG_LEVEL: debug}.
 settings: {}

@@ -1,6 +1,5 @@
 """Wires nodeclaim-lifecycle."""
 
-from services.nodeclaim_lifecycle.binding import DaemonBinder
 from services.nodeclaim_lifecycle.claims import Claims
 from services.nodeclaim_lifecycle.costs import CostRecorder
 from services.nodeclaim_lifecycle.garbage import GarbageCollector
@@ -36,11 +35,9 @@ async def start(process: Process[LifecycleSettings]) -> None:
     process.spawn(Reporter(context, lambda: costs.latest, buffers, per_object=per_object).run())
     if overlays:
         process.spawn(OverlayStatus(context).run())
-    if binder := DaemonBinder(context) if process.settings.bind_daemon_pods else None:
-        process.spawn(binder.run())
     pools, garbage = Pools(context), GarbageCollector(context, process.settings)
     claims = Claims(context, process.settings, pools)
-    process.spawn(pools.run(), claims.run(), Standings(context).run(), Opener(context, binder).run())
+    process.spawn(pools.run(), claims.run(), Standings(context).run(), Opener(context).run())
     process.spawn(garbage.sweeper.run(), garbage.lost_claims.run(), garbage.orphans.run())
 
 

@@ -11,7 +11,6 @@ import asyncio
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from services.nodeclaim_lifecycle.binding import DaemonBinder
 from services.nodeclaim_lifecycle.daemons import awaits_daemons
 from shared.events.fleet import Machine, machine
 from shared.events.state import ClaimHistory, State
@@ -70,8 +69,8 @@ class _Wait:
 
 
 class Opener:
-    def __init__(self, context: Context, binder: DaemonBinder | None) -> None:
-        self._context, self._binder = context, binder
+    def __init__(self, context: Context) -> None:
+        self._context = context
         self._queue = WorkQueue("opening", self._reconcile, workers=4)
         self._waits: dict[str, _Wait] = {}  # by group
 
@@ -105,14 +104,9 @@ class Opener:
         wait.usable_since = {node.name: wait.usable_since.get(node.name, now) for node in usable}
         if now < wait.ends_at() and (len(usable) < len(closed) or self._more_are_coming(group)):
             return context.seconds_until(min([wait.ends_at(), *wait.patience_ends()]))
-        await asyncio.gather(*map(self._open, usable or closed))
+        await asyncio.gather(*(context.effects.edit(node, opening_patch) for node in usable or closed))
         wait.usable_since = {}
         return _QUIET_TIME.total_seconds()  # for those that stay closed
-
-    async def _open(self, node: Node) -> None:
-        if self._binder:
-            await self._binder.let_go(node)
-        await self._context.effects.edit(node, opening_patch)
 
     def _has_started(self, node: Node) -> bool:
         claim = self._context.view.claim_of(node)

@@ -17,4 +17,3 @@ class LifecycleSettings(Settings):
     garbage_collection_interval: Interval = timedelta(minutes=2)
     orphan_grace_period: Duration = timedelta(seconds=30)
     cost_sample_interval: Interval = timedelta(minutes=1)
-    bind_daemon_pods: bool = True

@@ -47,9 +47,6 @@ class Effects(Protocol):
 
     async def evict(self, pod: PodRecord) -> Eviction: ...
 
-    async def bind(self, pod: PodRecord, node_name: str) -> None:
-        """The pod may be gone, or bound already."""
-
     def notify(self, about: Fact, notice: Notice) -> None:
         """Posts a Kubernetes Event, in the background and unless it is a repeat."""
 
@@ -144,15 +141,6 @@ class LiveEffects:
         _EVICTIONS.labels(200).inc()
         return Eviction("evicted")
 
-    async def bind(self, pod: PodRecord, node_name: str) -> None:
-        await self._lease.confirm()
-        binding = {"metadata": {"name": pod.name, "uid": pod.uid}, "target": {"kind": "Node", "name": node_name}}
-        try:
-            await self._kube.request("POST", f"{path_of(Pod, pod.key)}/binding", binding, wait_if_throttled=False)
-        except KubeError as error:
-            if error.status not in _GONE:
-                raise
-
     def notify(self, about: Fact, notice: Notice) -> None:
         self._recorder.post(about, notice)
 
@@ -189,9 +177,6 @@ class ObservingEffects:
 
     async def evict(self, pod: PodRecord) -> Eviction:
         return Eviction("refused", OBSERVING)
-
-    async def bind(self, pod: PodRecord, node_name: str) -> None:
-        return
 
     def notify(self, about: Fact, notice: Notice) -> None:
         if self._listener:

@@ -63,21 +63,6 @@ async def test_a_namesake_is_never_touched(effects, client, name):
     assert await client.get(NodeClaim, name) == namesake
 
 
-async def test_a_binding_spares_a_namesake_and_minds_no_pod_that_is_bound_or_gone(effects, client, kube, name):
-    kube.apply({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default"}})
-    kube.apply(manifests.pod(name, schedulerName="nobody"))
-    waiting = record_of(await client.get(Pod, f"default/{name}"))
-    for node in ("here", "elsewhere"):
-        await effects.bind(waiting, node)
-    assert kube.get("Pod", name)["spec"]["nodeName"] == "here"
-
-    kube.delete("Pod", name, grace_seconds=0)
-    await effects.bind(waiting, "here")
-    kube.apply(manifests.pod(name, schedulerName="nobody"))
-    await effects.bind(waiting, "here")
-    assert "nodeName" not in kube.get("Pod", name)["spec"]
-
-
 async def test_an_eviction_spares_a_namesake(effects, client, kube, name):
     async def make():
         kube.apply({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default"}})

@@ -12,7 +12,6 @@ from shared.model.meta import timestamp
 from shared.runtime.kube import Kube, KubeError
 from tests.simulation import clock, pdbs
 from tests.simulation.objects import key_of, node_of
-from tests.simulation.scheduler import BOUND
 
 PATH = re.compile(r"/(?:api|apis/[^/]+)/[^/]+(?:/namespaces/([^/]+)(?=/))?/([^/]+)(?:/([^/]+))?(?:/([^/]+))?")
 
@@ -91,10 +90,6 @@ class ApiServer:
                 if refusal := pdbs.refusal(self, self._meant(plural, key, body["deleteOptions"])):
                     raise refusal
                 return self.delete(plural, key)
-            case "POST", "binding":
-                if node_of(self._meant(plural, key, {"preconditions": body["metadata"]})):
-                    raise KubeError(409, "already assigned")
-                return self.patch(plural, key, {"spec": {"nodeName": body["target"]["name"]}, "status": BOUND})
             case "PATCH", "":
                 return self.patch(plural, key, {field: body[field] for field in body if field != "status"})
             case "PATCH", "status":

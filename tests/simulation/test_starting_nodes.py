@@ -3,9 +3,8 @@
 import asyncio
 
 from shared.model import names
-from shared.runtime.effects import LiveEffects
 from tests.simulation import scheduler
-from tests.simulation.objects import annotations_of, is_daemon, is_true, name_of, node_of
+from tests.simulation.objects import annotations_of, is_daemon, is_true
 from tests.simulation.scene import stage
 from tests.support import manifests
 
@@ -23,33 +22,15 @@ async def a_stuck_daemon(world, scene, monkeypatch):
         await asyncio.sleep(0.05)
 
 
-def test_a_daemon_that_is_stuck_in_the_queue_is_bound_so_that_its_node_opens(monkeypatch):
+def test_a_node_waits_a_while_for_a_daemon_that_is_stuck_in_the_queue_and_leaves_its_pod_alone(monkeypatch):
     async def plot(world, scene):
         await a_stuck_daemon(world, scene, monkeypatch)
-        await asyncio.sleep(8)
+        (daemon,) = filter(is_daemon, world.server.all("pods"))
 
-        (node,), (daemon,) = world.server.all("nodes"), filter(is_daemon, world.server.all("pods"))
-        assert node_of(daemon) == name_of(node)
-        assert names.OPENS_WITH not in annotations_of(node)
-
-    stage(plot)
-
-
-def test_a_node_does_not_open_while_a_binding_is_on_its_way(monkeypatch):
-    async def plot(world, scene):
-        bind, closed = LiveEffects.bind, []
-
-        async def slowly(*arguments):
-            await asyncio.sleep(25)  # longer than a node waits for its daemons
-            closed.extend(names.OPENS_WITH in annotations_of(each) for each in world.server.all("nodes"))
-            await bind(*arguments)
-
-        monkeypatch.setattr(LiveEffects, "bind", slowly)
-        await a_stuck_daemon(world, scene, monkeypatch)
-        await asyncio.sleep(35)
-
-        assert closed == [True]
-        assert [names.OPENS_WITH in annotations_of(each) for each in world.server.all("nodes")] == [False]
+        for seconds, closed in ((10, True), (10, False)):
+            await asyncio.sleep(seconds)
+            assert [names.OPENS_WITH in annotations_of(each) for each in world.server.all("nodes")] == [closed]
+        assert list(filter(is_daemon, world.server.all("pods"))) == [daemon]
 
     stage(plot)
 

@@ -61,9 +61,6 @@ karpenter.sh nodeclaims get,list,patch,delete
 karpenter.sh nodeclaims/finalizers update
 karpenter.sh nodepools get,patch
 karpenter.sh nodeclaims/status,nodepools/status patch
-{{- if .bindDaemonPods }}
-core pods/binding create
-{{- end }}
 {{- if .featureGates.NodeOverlay }}
 karpenter.sh nodeoverlays get
 karpenter.sh nodeoverlays/status patch

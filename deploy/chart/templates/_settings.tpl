@@ -32,7 +32,6 @@
   "PREDICTION_SOURCE" $values.predictionSource
   "SCHEDULER_CONFIG" (ternary "" (toJson $values.schedulerConfig) (empty $values.schedulerConfig))
   "SURGE" $values.surge
-  "BIND_DAEMON_PODS" $values.bindDaemonPods
   "METRICS_PORT" "8080"
   "HEALTH_PROBE_PORT" "8081"
   "NATS_USER" (print "joiner-" $service)

@@ -7,7 +7,6 @@
   "PREDICTION_SOURCE" "predictionSource"
   "SCHEDULER_CONFIG" "schedulerConfig"
   "SURGE" "surge"
-  "BIND_DAEMON_PODS" "bindDaemonPods"
   "EXTERNAL_KUBELET" "simulated.externalKubelet"
   "AWS_REGION" "aws.region"
   "DATABASE_URL" "postgres.external"

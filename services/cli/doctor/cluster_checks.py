@@ -36,7 +36,6 @@ _WRITES = {  # by API group and resource
     ("karpenter.sh", "nodepools/status"): ("patch",),
     ("", "nodes"): ("patch", "delete"),
     ("", "pods"): ("patch", "delete"),
-    ("", "pods/binding"): ("create",),
     ("", "pods/eviction"): ("create",),
     ("", "events"): ("create",),
 }

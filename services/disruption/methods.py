@@ -36,6 +36,7 @@ class Method:
     search: Callable[[Review, Catalog], Verdict]
     prospects: list[Prospect] = field(default_factory=list)
     budgets: dict[str, int] = field(default_factory=dict)
+    whole_budgets: dict[str, int] = field(default_factory=dict)
     usd_per_eviction: dict[str, float] = field(default_factory=dict)
     least_saving: dict[str, float] = field(default_factory=dict)
     par: dict[str, float] = field(default_factory=dict)  # by pool: its cost over its evictions
@@ -151,7 +152,7 @@ class Findings:
         cost = sum(prices)
         settled = sum(self._prices[each.name] or cost / (len(prices) or 1) for each in starting) <= _FEW_STARTING * cost
         allowed = survey.allowance(pool, "Underutilized") if any(each.due for each in prospects) and settled else 0
-        if prospects and survey.is_open(pool, "Underutilized"):
+        if prospects and (whole_budget := survey.whole_budget(pool, "Underutilized")):
             # A saving that hardly shows on the bill is not worth any move, however few pods it takes.
             typical = sum(each * each for each in prices) / cost
             self.consolidation.least_saving[pool.name] = min(_LEAST_POOL_SHARE * cost, _LEAST_NODE_SHARE * typical)
@@ -159,6 +160,7 @@ class Findings:
             self.consolidation.usd_per_eviction[pool.name] = calm_of(pool).min_saving * cost / evictions
             self.consolidation.par[pool.name] = cost / evictions
             self.consolidation.budgets[pool.name] = allowed
+            self.consolidation.whole_budgets[pool.name] = whole_budget
             self.consolidation.prospects += prospects
 
     def _is_growing(self, pool: NodePool, staying: list[Machine]) -> bool:

@@ -146,7 +146,12 @@ class Moves:
         closed = found.doomed | found.idle | found.unhealthy
         if method is found.consolidation:
             review, pods = await self.buffers.added_to(review, pods, snapshot, market)
-            review = replace(review, usd_per_eviction=method.usd_per_eviction, least_saving=method.least_saving)
+            review = replace(
+                review,
+                usd_per_eviction=method.usd_per_eviction,
+                least_saving=method.least_saving,
+                whole_budgets=method.whole_budgets,
+            )
         else:
             closed |= found.outdated | self._leaving
             gates = settings.feature_gates

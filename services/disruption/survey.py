@@ -63,11 +63,14 @@ class Survey:
     def look_again_at(self, moment: datetime) -> None:
         self.next_look = min(self.next_look, moment) if moment > self.now else self.next_look
 
-    def is_open(self, pool: NodePool, reason: ev.RemovalReason) -> bool:
-        """Whether any node may go for this reason, once those that are going have gone."""
+    def whole_budget(self, pool: NodePool, reason: ev.RemovalReason) -> int:
+        """How many nodes may go for this reason, once those that are going have gone."""
         members = self.members[pool.name]
         at_rest = [each for each in members if not each.going]
-        return any(budget_left(self._context.view, pool, each, reason, self.now) for each in (members, at_rest))
+        return max(budget_left(self._context.view, pool, each, reason, self.now) for each in (members, at_rest))
+
+    def is_open(self, pool: NodePool, reason: ev.RemovalReason) -> bool:
+        return self.whole_budget(pool, reason) > 0
 
     def restraints(self, pool: NodePool, reason: ev.RemovalReason) -> tuple[Cause, ...]:
         """All that keeps the whole pool from giving up a node now."""

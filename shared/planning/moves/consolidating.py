@@ -60,6 +60,8 @@ class _PoolSearch:
         self._ground, self._appraiser, self._spared, pool = ground, appraiser, tuple(spared), members[0].nodepool
         self._budget, self._usd_per_eviction = ground.review.budgets[pool], ground.review.usd_per_eviction.get(pool, 0)
         self._least_saving = ground.review.least_saving.get(pool, 0)
+        # Not from what drains have left of the budget: nodes would drop out of line, take pods, and then go after all.
+        self._horizon = _HORIZON * ground.review.whole_budgets.get(pool, self._budget)
         waste = appraiser.waste_of(members)
         # Those that were meant to go stay in front, or each review would start on other nodes.
         order = np.lexsort(
@@ -70,7 +72,7 @@ class _PoolSearch:
     def sets_that_should_go(self) -> Iterator[Trial]:
         """A sketch of the best run from the top of the ranking. Then, should that fail, nodes whose turn it is."""
         spare = float(np.maximum(self._waste, 0).sum())
-        longest = min(len(self._ranked), _HORIZON * self._budget)
+        longest = min(len(self._ranked), self._horizon)
         best = _NOTHING
 
         def gain_of_first(count: int) -> float:

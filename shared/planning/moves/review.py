@@ -6,7 +6,7 @@ from shared.planning.causes import Cause
 from shared.planning.planner import PLANNER_VERSION
 from shared.planning.problem import NewNode, PodGroup, Problem
 
-MOVES_VERSION = f"moves-4/{PLANNER_VERSION}"  # change it whenever the same inputs could give other moves
+MOVES_VERSION = f"moves-5/{PLANNER_VERSION}"  # change it whenever the same inputs could give other moves
 
 
 class Candidate(Value, frozen=True):
@@ -39,6 +39,7 @@ class Review(Value, frozen=True):
     terminate_first: bool = False  # a node goes without a replacement if limits leave no room for one
     keeps_replicas: bool = False  # static pools' nodes are replaced one for one
     static_terminate_first: bool = False  # and may go before their replacements come, if only that makes room
+    whole_budgets: dict[str, int] = {}  # by pool: how many nodes may go once those that are going have gone
 
 
 class Move(Value, frozen=True):

@@ -144,6 +144,19 @@ def test_pods_go_to_no_node_that_is_next_in_line():
     assert len(moved) == len(set(moved)) == 3
 
 
+def test_nodes_stay_in_line_while_drains_use_most_of_the_budget():
+    fleet = Fleet([MEDIUM])
+    fleet.set_pool(budget="3")
+    for index in range(32):
+        fleet.add_node("medium", app(f"app{index}"))
+    first, _, _ = fleet.decide()
+    in_line = set(fleet.leaving)
+    fleet.carry_out([first], avoiding=in_line)
+
+    (node,), _ = outcome(fleet.decide())
+    assert len(in_line) == 21 and fleet.leaving == in_line - {node}
+
+
 def test_room_on_an_empty_node_is_not_counted_on():
     fleet = Fleet([MEDIUM])
     fleet.add_node("medium")

@@ -13,7 +13,7 @@ from services.disruption.reviews import eviction_cost, is_our_cost
 from services.disruption.survey import Survey
 from shared.capacity.charges import prices_of
 from shared.capacity.market import MarketReader
-from shared.events.fleet import Machine, budget_left
+from shared.events.fleet import Machine
 from shared.events.types import RemovalReason
 from shared.model import conditions, names
 from shared.model.catalog import Catalog
@@ -92,9 +92,8 @@ class DeletionCosts:
         self, survey: Survey, pool: NodePool, place: Callable[[Machine], tuple[bool, float, str]]
     ) -> Iterator[Machine]:
         """Nodes that are going do not use it up here, or each removal would rewrite the pods of the next in line."""
-        at_rest = [each for each in survey.members[pool.name] if not each.going]
-        left = partial(budget_left, self._context.view, pool, at_rest, now=survey.now)
-        budgets, taken = {"Drifted": left("Drifted"), "Underutilized": left("Underutilized")}, 0
+        whole = partial(survey.whole_budget, pool)
+        budgets, taken = {"Drifted": whole("Drifted"), "Underutilized": whole("Underutilized")}, 0
         for each in sorted(survey.staying(pool), key=place):
             if taken < budgets[_reason(each)] and self._could_go(survey, each):
                 taken += 1

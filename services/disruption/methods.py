@@ -160,7 +160,7 @@ class Findings:
             self.consolidation.usd_per_eviction[pool.name] = calm_of(pool).min_saving * cost / evictions
             self.consolidation.par[pool.name] = cost / evictions
             self.consolidation.budgets[pool.name] = allowed
-            self.consolidation.whole_budgets[pool.name] = whole_budget
+            self.consolidation.whole_budgets[pool.name] = max(whole_budget, allowed)  # a dry run allows more
             self.consolidation.prospects += prospects
 
     def _is_growing(self, pool: NodePool, staying: list[Machine]) -> bool:

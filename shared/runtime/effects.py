@@ -1,4 +1,4 @@
-"""Every write to Kubernetes or to the cloud. The deciding code sees only the `Effects` protocol."""
+"""What the deciding code writes to Kubernetes or asks of the cloud. It sees only the `Effects` protocol."""
 
 from collections.abc import Awaitable, Callable
 from http import HTTPStatus

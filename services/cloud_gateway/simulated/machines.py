@@ -82,7 +82,7 @@ class Machines:
         if node and not self._external_kubelet:
             await self._set_ready(node.name, "False", "MachineStopped")
         if node and not node.deleting and node.annotations.get(faults.POWER_LOSS) != "true":
-            await write(self._kube, "DELETE", path_of(Node, node.name), {})
+            await write(self._kube, "DELETE", path_of(Node, node.name), {"preconditions": {"uid": node.uid}})
         self._store.remove(machine)
         self._beat_at.pop(machine.node_name, None)
 

@@ -49,6 +49,9 @@ def consolidate(review: Review, catalog: Catalog) -> Verdict:
                 ground.accept(first)
                 moves += first.moves(review.usd_per_eviction.get(pool, 0))
                 break
+        else:
+            if review.budgets[pool] < review.whole_budgets.get(pool, 0):  # more of it may make a part that pays
+                leaving += (each.node for each in members if each.leaving)
     kept = {node: why for node, why in ground.kept.items() if node not in leaving}
     return Verdict(tuple(moves), tuple(leaving), kept, ground.slight_savings)
 

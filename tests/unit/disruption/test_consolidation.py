@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+import msgspec
 import pytest
 from msgspec.structs import replace
 
@@ -155,6 +156,21 @@ def test_nodes_stay_in_line_while_drains_use_most_of_the_budget():
 
     (node,), _ = outcome(fleet.decide())
     assert len(in_line) == 21 and fleet.leaving == in_line - {node}
+
+
+@pytest.mark.parametrize(("whole_budget", "in_line"), [(4, 6), (1, 0)])
+def test_nodes_that_pay_only_in_pairs_stay_in_line_if_the_budget_will_allow_a_pair(whole_budget, in_line):
+    fleet = Fleet([SMALL, machine("double", 4, 16, 0.15)])
+    fleet.set_pool(budget="4")
+    for index in range(12):
+        fleet.add_node("small", app(f"app{index}", cpu="1500m"))
+    (decided,) = fleet.decide()
+    review = msgspec.json.decode(fleet.stored[decided.provenance.inputs["review"]], type=Review)
+    candidates = tuple(replace(each, leaving=index < 6) for index, each in enumerate(review.candidates))
+    review = replace(review, candidates=candidates, budgets={"default": 1}, whole_budgets={"default": whole_budget})
+
+    verdict = consolidate(review, fleet.catalog)
+    assert (verdict.moves, len(verdict.leaving)) == ((), in_line)
 
 
 def test_room_on_an_empty_node_is_not_counted_on():

@@ -8,7 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 from services.api.replay import replay
-from services.disruption.dry_run import DryRun
+from services.disruption import dry_run
 from services.disruption.dry_world import DryWorld
 from services.disruption.repairs import Repairs
 from services.disruption.survey import Survey
@@ -102,7 +102,7 @@ async def advice_for(fleet):
     market = await MarketReader(SimpleNamespace(market=lambda _: asyncio.sleep(0, reply)), fleet.view).read()
     world = DryWorld(capture(fleet.view, State(), fleet.settings, market, fleet.now())())
     fleet.kube = fleet.cloud = None
-    return await DryRun(world, fleet, fleet.settings).advise()
+    return await dry_run.DryRun(world, fleet, fleet.settings).advise()
 
 
 async def test_advice_fills_a_static_pool_and_rolls_it_at_its_limit():
@@ -113,6 +113,16 @@ async def test_advice_fills_a_static_pool_and_rolls_it_at_its_limit():
     advice = await advice_for(fleet)
     assert [(each.reason, each.removed[0].node, len(each.launched)) for each in advice.steps] == [("Drifted", old, 1)]
     assert (advice.usd_per_hour_after_launches, advice.usd_per_hour_settled) == (1.0, 0.2)
+
+
+async def test_advice_for_a_large_pool_does_not_depend_on_its_budget(monkeypatch):
+    monkeypatch.setattr(dry_run, "MOST_ROUNDS", 4)
+    fleet = fleet_of([SMALL])
+    fleet.set_pool(budget="1")
+    for index in range(100):
+        fleet.add_node("small", app(f"app{index}", cpu="900m"))
+    advice = await advice_for(fleet)
+    assert (advice.usd_per_hour_settled, advice.settled) == (pytest.approx(5), True)
 
 
 async def test_advice_goes_by_overlaid_prices():

@@ -12,6 +12,7 @@ import httpx
 import psutil
 import pytest
 
+from tests.support.ports import reserve_port
 from tests.support.processes import JOINER
 from tests.support.waiting import eventually
 
@@ -74,15 +75,10 @@ service.run_service("cloud-gateway", Settings, start)
 """
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
 class Service:
     def __init__(self, argv, env, output):
-        self.port, self._output = free_port(), output
-        ports = {"METRICS_PORT": str(self.port), "HEALTH_PROBE_PORT": str(self.port), "API_PORT": str(free_port())}
+        self.port, self._output = reserve_port(), output
+        ports = {"METRICS_PORT": str(self.port), "HEALTH_PROBE_PORT": str(self.port), "API_PORT": str(reserve_port())}
         with output.open("w") as file:
             self.process = subprocess.Popen(argv, env=os.environ | ports | env, stdout=file, stderr=file)
 

@@ -28,6 +28,7 @@ from botocore.stub import Stubber
 
 from services.cloud_gateway.aws.clients import Aws
 from services.cloud_gateway.aws.settings import AwsSettings
+from tests.support.ports import reserve_port
 from tests.support.waiting import eventually
 
 REGION = "us-east-1"
@@ -74,8 +75,7 @@ def _client(url, service):
 @contextmanager
 def moto_server():
     """Yields its URL."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = reserve_port()
     script = Path(__file__).with_name("small_moto.py")
     command = [sys.executable, "-P", script, "-H", "127.0.0.1", "-p", str(port)]
     env = os.environ | {"AWS_EC2_METADATA_DISABLED": "true"}

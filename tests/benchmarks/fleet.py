@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import math
 import os
 import sys
 import time
@@ -18,9 +19,11 @@ from shared.model import names
 from shared.model.cluster import Node
 from shared.model.karpenter import NodeClaim
 from shared.model.pod_spec import Pod
+from shared.model.quantities import parse_resources
 from shared.planning.planner import plan
 from shared.planning.problem import Problem
 from shared.runtime.kube import Kube
+from tests.benchmarks.fleet_kubelets import Kubelets
 from tests.benchmarks.fleet_score import Scorer
 from tests.benchmarks.fleet_workloads import DAEMONS, WORKLOADS, cluster, phases_of, pool_requirements, resized
 from tests.support import problems
@@ -29,7 +32,7 @@ from tests.support.stack import Stack
 from tests.support.waiting import eventually
 
 _PROCESSES = (*SERVICES, "nats", "postgres")
-_WARM_UP_SECONDS = 10
+_WARM_UP_SECONDS = 15
 _HEADER = (
     "WORKLOAD   PHASE     PODS  FLOOR $/h  FIRST CLAIM s  ALL READY s  EXCESS THEN  AT THE END    MEAN  MOVED"
     "  LAST CHANGE s  OUTAGE s   CPU s  PEAK MiB"
@@ -40,26 +43,36 @@ def add_fleet_options(parser):
     group = parser.add_argument_group("fleet", "It runs only with --only fleet, and takes over an hour in full.")
     add = group.add_argument
     add("--workload", nargs="+", action="extend", choices=WORKLOADS, metavar="NAME", help=", ".join(WORKLOADS))
-    add("--max-vcpu", type=_above_zero(int), metavar="N", help="allow no larger machine")
+    add("--max-vcpu", type=_above_zero(int), metavar="N", help="allow no larger machine, and no pod that large")
     add("--size", type=_above_zero(float), default=1, metavar="FACTOR", help="multiply every application's replicas")
     add("--quiet", type=_above_zero(int), metavar="SECONDS", help="end phases sooner, which may miss late savings")
 
 
 def _above_zero(kind):
     def number(text):
-        if not 0 < (value := kind(text)) < float("inf"):
+        if not 0 < (value := kind(text)) < math.inf:
             raise argparse.ArgumentTypeError(f"{text} is not a number above 0")
         return value
 
     return number
 
 
+def _requests(deployment):
+    return deployment["spec"]["template"]["spec"]["containers"][0]["resources"]["requests"]
+
+
+def _cores(deployment):
+    return parse_resources(_requests(deployment))["cpu"] / 1000
+
+
 def _floor(phase, max_vcpu):
     """Also refuses a phase that could never be ready."""
-    groups = []
-    for each in phase.deployments:
-        requests = each["spec"]["template"]["spec"]["containers"][0]["resources"]["requests"]
-        groups.append(problems.pods(each["metadata"]["name"], each["spec"]["replicas"], **requests))
+    if not phase.deployments:
+        sys.exit(f"With --max-vcpu {max_vcpu}, no pod is left.")
+    groups = [
+        problems.pods(each["metadata"]["name"], each["spec"]["replicas"], **_requests(each))
+        for each in phase.deployments
+    ]
     pool = problems.pool("default", *pool_requirements(max_vcpu))
     daemons = tuple(problems.daemon(name, **requests) for name, requests in DAEMONS.items())
     planned = plan(Problem(tuple(groups), (pool,), daemons, sketch=True), ec2_catalog())
@@ -81,9 +94,13 @@ class _Run:
         }
 
     async def play(self, phases, on_phase_end):
-        async with Kube.connect(self._stack.kubeconfig, read_only=True) as kube, asyncio.TaskGroup() as tasks:
-            handlers = {NodeClaim: self._on_claim, Node: self._on_node, Pod: self._on_pod}
-            watches = [tasks.create_task(_follow(kube, *each)) for each in handlers.items()]
+        async with Kube.connect(self._stack.kubeconfig) as kube, asyncio.TaskGroup() as tasks:
+            kubelets = Kubelets(kube, tasks)
+            watches = [
+                tasks.create_task(_follow(kube, NodeClaim, self._on_claim)),
+                tasks.create_task(_follow(kube, Node, self._on_node, kubelets.on_node)),
+                tasks.create_task(_follow(kube, Pod, self._on_pod, kubelets.on_pod)),
+            ]
             await asyncio.sleep(_WARM_UP_SECONDS)
             for phase in phases:
                 on_phase_end(phase, *await self._phase(phase))
@@ -142,7 +159,7 @@ class _Run:
         return total / 2**20
 
 
-async def _follow(kube, kind, handle):
+async def _follow(kube, kind, *handlers):
     version = await kube.newest_version(kind)
     while True:
         async for line in kube.watch(kind, version, seconds=600, patience=60):
@@ -153,7 +170,8 @@ async def _follow(kube, kind, handle):
                 raise RuntimeError(f"changes to {kind.PLURAL} were missed: {event['object']['message']}")
             version = event["object"]["metadata"]["resourceVersion"]
             if event["type"] != "BOOKMARK":
-                handle(event["type"], event["object"])
+                for handle in handlers:
+                    handle(event["type"], event["object"])
 
 
 def _row(workload, phase, floor, score, cpu_seconds, peak_mib):
@@ -182,7 +200,7 @@ def _measure(workload, phases, floors, max_vcpu):
         print(_row(workload, phase, floors[len(scores)], score, *usage), flush=True)
         scores.append(score)
 
-    with closing(Stack()) as stack:
+    with closing(Stack(external_kubelet=True)) as stack:
         stack.start()
         stack.kube.apply(*cluster(max_vcpu, {}))
         eventually(lambda: condition(stack.kube.get("NodePool", "default"), "Ready") == "True")
@@ -196,7 +214,8 @@ def _measure(workload, phases, floors, max_vcpu):
 
 def fleet_goals(options):
     def adjusted(phase):
-        deployments = resized(phase.deployments, lambda: options.size)
+        fitting = [each for each in phase.deployments if _cores(each) < (options.max_vcpu or math.inf)]
+        deployments = resized(fitting, lambda: options.size)
         return replace(phase, deployments=deployments, quiet_seconds=min(phase.quiet_seconds, options.quiet or 10**6))
 
     chosen = {name: [*map(adjusted, phases_of(name, options.seed))] for name in options.workload or WORKLOADS}

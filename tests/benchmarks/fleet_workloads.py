@@ -9,8 +9,13 @@ from shared.model import ec2_names, names
 from tests.benchmarks import generators
 from tests.support import manifests
 from tests.support.manifests import requirement
+from tests.support.problems import spread
 
 DAEMONS = {"network": {"cpu": "100m", "memory": "128Mi"}, "logs": {"cpu": "100m", "memory": "192Mi"}}
+
+# Percentages of the pods by (millicpu, GiB). They are rounded from the jobs without GPUs in Alibaba's openb trace.
+_COMMON_JOBS = {(12_500, 56): 33, (32_000, 48): 26, (8000, 30): 15, (15_500, 50): 11, (16_500, 50): 9}
+_RARE_JOBS = [(cores * 1000, gib) for cores in (8, 12, 16, 20, 32) for gib in (16, 32, 60)]
 
 
 @dataclass(frozen=True)
@@ -40,9 +45,7 @@ def pool_requirements(max_vcpu):
 
 
 def cluster(max_vcpu, pool_labels):
-    """A Node appears 5 s after its launch, and is Ready 5 s later."""
     node_class = manifests.node_class(nodeRegistrationDelay="5s")
-    node_class["metadata"]["annotations"] = {"joiner.sh/simulate-slow-boot": "5s"}
     pool = manifests.node_pool(
         requirements=pool_requirements(max_vcpu), consolidate_after="30s", budget="10%", labels=pool_labels
     )
@@ -58,64 +61,75 @@ def resized(deployments, factor):
     ]
 
 
-def _applications(count, mean_pods, rng):
-    """Those of the planner's benchmark, and a PDB for three in ten."""
-    drawn = [each for each in generators.backlog(count, rng.getrandbits(32)) if each["kind"] == "Deployment"]
-    guarded = rng.sample(drawn, count * 3 // 10)
-    pdbs = [manifests.disruption_budget(each["metadata"]["name"], maxUnavailable="25%") for each in guarded]
-    return resized(drawn, lambda: mean_pods / generators.PODS_PER_APPLICATION), pdbs
+def _applications(count, most_replicas, rng):
+    """Half of them have a topology rule, and three in ten a PDB."""
+    percent_and_most_replicas = {
+        lambda _: {}: (50, most_replicas),
+        generators.zone_spread: (30, most_replicas),
+        generators.same_zone: (5, most_replicas),
+        generators.one_per_host: (10, 12),
+        lambda app: {"topologySpreadConstraints": [spread(app, names.HOSTNAME)]}: (5, 12),
+    }
+    kinds = [(rule, most) for rule, (percent, most) in percent_and_most_replicas.items() for _ in range(percent)]
+    deployments, apps = [], [f"app{index}" for index in range(count)]
+    for app in apps:
+        rule, most = rng.choice(kinds)
+        millicpu = rng.choice((100, 250, 500, 1000, 1500, 2000, 4000))
+        requests = {"cpu": f"{millicpu}m", "memory": f"{millicpu * rng.choice((1, 2, 4, 4, 8, 8, 16)) // 2}Mi"}
+        deployments.append(manifests.deployment(app, rng.randint(2, most), **requests, **rule(app)))
+    guarded = rng.sample(apps, count * 3 // 10)
+    return deployments, [manifests.disruption_budget(app, maxUnavailable="25%") for app in guarded]
 
 
 def _one_pod(_):
-    yield Phase("out", [manifests.deployment("only")], limit_seconds=60, quiet_seconds=5)
+    yield Phase("out", [manifests.deployment("only", memory="2Gi")], limit_seconds=60, quiet_seconds=5)
 
 
 def _two_apps(_):
     both = [
-        manifests.deployment("light", 500, cpu="1", memory="3Gi"),
-        manifests.deployment("heavy", 500, cpu="3500m", memory="27Gi"),
+        manifests.deployment("light", 500, cpu="900m", memory="3100Mi"),
+        manifests.deployment("heavy", 500, cpu="3500m", memory="28Gi"),
     ]
     yield Phase("out", both)
     yield Phase("in", resized(both, lambda: 0.7))
 
 
 def _services(rng):
-    full, pdbs = _applications(60, 23, rng)
+    full, pdbs = _applications(60, 50, rng)
     yield Phase("out", full, pdbs=pdbs)
-    yield Phase("in", resized(full, lambda: rng.triangular(0.1, 0.9)))
+    yield Phase("in", resized(full, lambda: rng.uniform(0.2, 0.8)))
 
 
 def _batch(rng):
-    """1,000 large pods, of which a few sizes make up most. Each fits a machine of 32 vCPUs."""
-    sizes = [(cpu, cpu * gib_per_cpu) for cpu in (2, 4, 6, 8, 12, 16, 20, 28) for gib_per_cpu in (1, 2, 4, 6)]
-    rng.shuffle(sizes)
-    drawn = Counter(rng.choices(sizes, [1 / rank for rank in range(1, len(sizes) + 1)], k=1000))
+    """1,000 large pods, of which five sizes make up most."""
+    rare_percent = (100 - sum(_COMMON_JOBS.values())) / len(_RARE_JOBS)
+    percent = dict.fromkeys(_RARE_JOBS, rare_percent) | _COMMON_JOBS
     jobs = [
-        manifests.deployment(f"cpu{cpu}-gib{gib}", count, cpu=str(cpu), memory=f"{gib}Gi")
-        for (cpu, gib), count in drawn.items()
+        manifests.deployment(f"cpu{millicpu}m-gib{gib}", count, cpu=f"{millicpu}m", memory=f"{gib}Gi")
+        for (millicpu, gib), count in sorted(Counter(rng.choices([*percent], [*percent.values()], k=1000)).items())
     ]
     yield Phase("out", jobs)
-    yield Phase("in", resized(jobs, lambda: rng.triangular(0.2, 0.8)))
+    yield Phase("in", resized(jobs, lambda: rng.uniform(0.3, 0.7)))
 
 
 def _waves(rng):
-    usual, pdbs = _applications(30, 15, rng)
+    usual, pdbs = _applications(30, 30, rng)
     yield Phase("out", usual, pdbs=pdbs)
     for number in range(1, 7):
-        yield Phase(f"wave {number}", resized(usual, lambda: rng.triangular(0.5, 1.5)), limit_seconds=90)
+        yield Phase(f"wave {number}", resized(usual, lambda: rng.uniform(0.6, 1.4)), limit_seconds=90)
 
 
 def _singletons(rng):
     alone = [
-        manifests.deployment(f"single{index}", cpu=f"{rng.randint(2, 8) * 250}m", memory=f"{rng.randint(1, 4)}Gi")
+        manifests.deployment(f"single{index}", cpu=rng.choice(("500m", "1", "2")), memory=rng.choice(("1Gi", "4Gi")))
         for index in range(40)
     ]
     yield Phase("out", alone, quiet_seconds=20)
-    yield Phase("drift", alone, quiet_seconds=120, pool_labels={"example.com/image": "next"})
+    yield Phase("drift", alone, quiet_seconds=150, pool_labels={"example.com/image": "next"})
 
 
 def _backlog(rng):
-    deployments, pdbs = _applications(250, generators.PODS_PER_APPLICATION, rng)
+    deployments, pdbs = _applications(250, 90, rng)
     yield Phase("out", deployments, limit_seconds=900, quiet_seconds=10, pdbs=pdbs)
 
 

@@ -39,7 +39,7 @@ def full_cluster(nodes, new_pods, seed):
     """Nodes with little room left, their pods, and five Deployments that are yet to start."""
     rng = random.Random(seed)
     applications = [
-        manifests.pod(f"old{index}", cpu="500m", **(_zone_spread(f"old{index}") if index % 2 else {}))
+        manifests.pod(f"old{index}", cpu="500m", **(zone_spread(f"old{index}") if index % 2 else {}))
         for index in range(nodes // 5)
     ]
     items = []
@@ -49,7 +49,7 @@ def full_cluster(nodes, new_pods, seed):
         metadata, status = {"name": name, "labels": labels}, {"capacity": room, "allocatable": room}
         items.append({"apiVersion": "v1", "kind": "Node", "metadata": metadata, "status": status})
         items += (_running(each, name) for each in rng.sample(applications, PODS_PER_NODE))
-    rules = ({}, _zone_spread("new1"), _host_spread("new2"), _one_per_host("new3"), _near("old0"))
+    rules = ({}, zone_spread("new1"), _host_spread("new2"), one_per_host("new3"), same_zone("old0"))
     return items + [
         manifests.deployment(f"new{index}", new_pods // len(rules), cpu="500m", **each)
         for index, each in enumerate(rules)
@@ -68,14 +68,14 @@ def _daemon_sets():
 def _application(name, replicas, rng):
     millicpu = rng.choice(_MILLICPU)
     rule = rng.choices(
-        (lambda _: {}, _zone_spread, _host_spread, _one_per_host, _rather_apart, _near),
+        (lambda _: {}, zone_spread, _host_spread, one_per_host, _rather_apart, same_zone),
         weights=(35, 30, 10, 10 if replicas <= PODS_PER_APPLICATION else 0, 10, 5),
     )[0]
     memory = f"{millicpu * rng.choice(_MIB_PER_MILLICPU)}Mi"
     return manifests.deployment(name, replicas, cpu=f"{millicpu}m", memory=memory, **rule(name))
 
 
-def _zone_spread(app):
+def zone_spread(app):
     return {"topologySpreadConstraints": [spread(app)]}
 
 
@@ -83,7 +83,7 @@ def _host_spread(app):
     return {"topologySpreadConstraints": [spread(app), spread(app, names.HOSTNAME, skew=5)]}
 
 
-def _one_per_host(app):
+def one_per_host(app):
     return {"affinity": apart(term(app))}
 
 
@@ -91,5 +91,5 @@ def _rather_apart(app):
     return {"affinity": {"podAntiAffinity": {PREFERRED: [{"weight": 100, "podAffinityTerm": term(app)}]}}}
 
 
-def _near(app):
+def same_zone(app):
     return {"affinity": near(term(app, names.ZONE))}

@@ -13,7 +13,6 @@ from shared.model.meta import Condition
 from shared.model.pods import PodRecord
 from shared.model.quantities import fits, parse_resources, total
 from shared.model.view import ClusterView
-from shared.planning.inputs import daemon_node
 from shared.planning.rules import matchable_labels, unaliased
 
 _CATALOG_GRACE = timedelta(hours=1)  # a type may be launched before the catalog lists it
@@ -79,7 +78,9 @@ def nodes_that_shut_out(pod: PodRecord | None) -> set[str]:
     """The node that a DaemonSet's pod is meant for, if kube-scheduler has found no place for it there."""
     if not (pod and pod.daemon and pod.active and pod.unschedulable) or pod.nominated_node_name:
         return set()
-    return {daemon_node(pod)} - {""}
+    required = pod.shape.affinity.node_affinity.required
+    terms = required.node_selector_terms if required else ()
+    return {name for term in terms for field in term.match_fields for name in field.values}
 
 
 def _drifted(reason: str, message: str) -> Condition:

@@ -257,8 +257,12 @@ def test_a_pods_whole_story_is_told_without_its_env_and_every_decision_so_far_re
         template["spec"]["containers"][0]["env"] = [{"name": "PASSWORD", "value": secret}]
         each["metadata"]["annotations"] = {"kubectl.kubernetes.io/last-applied-configuration": json.dumps(each)}
     stack.kube.apply(workload, refused)
-    (pod, node), _ = places(team.wait_until_running(2)).items()
-    assert why(f"pods/default/{pod}")["summary"].endswith(f"is on node {node}, which was launched for it.")
+    # A replica that comes a moment later is given room on the other's node.
+    told = {
+        why(f"pods/default/{pod}")["summary"]: (pod, node) for pod, node in places(team.wait_until_running(2)).items()
+    }
+    pod, node = told[summary := max(told, key=len)]
+    assert summary.endswith(f"is on node {node}, which was launched for it.")
     eventually(lambda: why("pods/default/story-huge")["pending"]["code"] == "refused")
     eventually(lambda: why(f"nodes/{node}")["kept"]["blockers"] if why(f"nodes/{node}")["kept"] else None)
     assert eventually(lambda: notices(stack, node, "Kept"))

@@ -96,8 +96,9 @@ class Edit:
     def _apply_pods(self) -> None:
         listed = {each.key for each in self._objects.of(workloads.Pod)}
         owned: defaultdict[Identity, list[PodRecord]] = defaultdict(list)
+        edited = tuple(workload.name for workload, _ in self._population.replicas)
         for pod in self._view.all(PodRecord):
-            if pod.active and pod.key not in listed:
+            if pod.owner_name.startswith(edited) and pod.active and pod.key not in listed:
                 for owner in _owners(pod):
                     owned[owner].append(pod)
         new = [pod for pod in self._population.pods if pod.key in listed and self._replaces_namesake(pod)]

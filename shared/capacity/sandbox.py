@@ -1,7 +1,7 @@
 """A private copy of the cluster, in which changes can be tried."""
 
 import copy
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from datetime import datetime
 from functools import partial
 
@@ -15,7 +15,6 @@ from shared.events.fleet import Machine, fleet
 from shared.events.state import State
 from shared.model.buffers import resolve_all
 from shared.model.pods import PodRecord
-from shared.model.providers import CloudProvider
 from shared.model.view import ClusterView, Fact
 from shared.planning.planner import plan
 from shared.planning.problem import Plan
@@ -24,16 +23,9 @@ from shared.planning.replicas import plan_with_replicas
 
 class Sandbox:
     def __init__(
-        self,
-        facts: Iterable[Fact],
-        state: State,
-        settings: PlannerSettings,
-        market: Market,
-        now: datetime,
-        provider: CloudProvider = "simulated",
+        self, view: ClusterView, state: State, settings: PlannerSettings, market: Market, now: datetime
     ) -> None:
-        self.view, self.state, self.market, self.now = ClusterView(provider), state, market, now
-        self.put(*facts)
+        self.view, self.state, self.market, self.now = view, state, market, now
         self._snapshots = Snapshots(self.view, state, settings)
         self._seater = Seater(self.view, settings.scheduler_config)
         self._keeps_replicas = settings.feature_gates.static_capacity
@@ -70,13 +62,12 @@ class Sandbox:
 def capture(
     view: ClusterView, state: State, settings: PlannerSettings, market: Market, now: datetime
 ) -> Callable[[], Sandbox]:
-    """Notes the present in one quick step. The slow part, building the copy, can then run off the event loop."""
-    facts = [fact for kind in {*kinds_for(settings), view.class_kind} for fact in view.all(kind)]
+    """Notes the present in one quick step. The slow part, counting its pods, can then run off the event loop."""
     own = copy.copy(state)
     for name, held in vars(state).items():
         if isinstance(held, dict):
             setattr(own, name, {key: copy.copy(value) for key, value in held.items()})
-    return partial(Sandbox, facts, own, settings, market, now, view.provider)
+    return partial(Sandbox, view.copy({*kinds_for(settings), view.class_kind}), own, settings, market, now)
 
 
 def waiting(pod: PodRecord) -> PodRecord:

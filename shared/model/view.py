@@ -1,7 +1,7 @@
 """A service's local copy of the cluster."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from datetime import datetime
 from typing import Any, Generic, TypeVar, cast
 
@@ -31,6 +31,9 @@ class _Index(Generic[F]):
         if new:
             self._groups.setdefault(self._key_of(new), {})[new.uid] = new
 
+    def copy_from(self, other: "_Index[F]") -> None:
+        self._groups = {key: group.copy() for key, group in other._groups.items()}
+
     def __getitem__(self, key: str) -> Collection[F]:
         return self._groups.get(key, {}).values()
 
@@ -53,12 +56,25 @@ class ClusterView:
         self._attachments: _Index[VolumeAttachment] = _Index(lambda each: each.spec.node_name)
         self._hash_services: _Index[Service] = _Index(_namespace_if_on_hash)
         self._hash_budgets: _Index[PodDisruptionBudget] = _Index(_namespace_if_on_hash)
-        self.on_change(Service, self._hash_services.update)
-        self.on_change(PodDisruptionBudget, self._hash_budgets.update)
-        self.on_change(Node, self._nodes.update)
-        self.on_change(NodeClaim, self._claims.update)
-        self.on_change(PodRecord, self._pods.update)
-        self.on_change(VolumeAttachment, self._attachments.update)
+        self._indexes: dict[type[Fact], _Index[Any]] = {
+            Service: self._hash_services,
+            PodDisruptionBudget: self._hash_budgets,
+            Node: self._nodes,
+            NodeClaim: self._claims,
+            PodRecord: self._pods,
+            VolumeAttachment: self._attachments,
+        }
+        for kind, index in self._indexes.items():
+            self.on_change(kind, index.update)
+
+    def copy(self, kinds: Iterable[type[Fact]]) -> "ClusterView":
+        """Has our objects of those kinds, and none of our listeners. From then on, each changes alone."""
+        twin = ClusterView(self.provider)
+        for kind in kinds:
+            twin._by_uid[kind], twin._by_key[kind] = self._by_uid[kind].copy(), self._by_key[kind].copy()
+            if kind in self._indexes:
+                twin._indexes[kind].copy_from(self._indexes[kind])
+        return twin
 
     def is_fresh(self, now: datetime) -> bool:
         return self.fresh_until is not None and now < self.fresh_until

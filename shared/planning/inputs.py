@@ -127,13 +127,6 @@ def daemon_key(pod: PodRecord) -> str:
     return f"{pod.namespace}/{pod.owner_name}"
 
 
-def daemon_node(pod: PodRecord) -> str:
-    """The node that a DaemonSet has made this pod for."""
-    required = pod.shape.affinity.node_affinity.required
-    terms = required.node_selector_terms if required else ()
-    return next((name for term in terms for field in term.match_fields for name in field.values), "")
-
-
 def daemons_of(daemon_sets: Iterable[DaemonSet], live_requests: Mapping[str, Resources]) -> tuple[Daemon, ...]:
     """`live_requests` are those of each set's newest pod: admission may have added to what its template asks."""
 
@@ -151,12 +144,18 @@ def daemons_of(daemon_sets: Iterable[DaemonSet], live_requests: Mapping[str, Res
 
 def with_residents(node: ExistingNode, pods: Collection[PodRecord], shapes: dict[str, PodShape]) -> ExistingNode:
     """The node with its pods on it. Their shapes are added to `shapes`."""
-    present = [pod for pod in pods if not pod.finished]
-    shapes.update((pod.shape.fingerprint, pod.shape) for pod in present)
+    residents: dict[str, int] = {}
+    terminating: dict[str, int] = {}
+    requests, daemons = [], set()
+    for pod in pods:  # in one pass, as a new view has all its pods counted
+        if pod.finished:
+            continue
+        shape, counts = pod.shape, terminating if pod.deletion_deadline else residents
+        shapes[shape.fingerprint] = shape
+        counts[shape.fingerprint] = counts.get(shape.fingerprint, 0) + 1
+        requests.append(shape.requests)
+        if pod.daemon:
+            daemons.add(daemon_key(pod))
     return msgspec.structs.replace(
-        node,
-        residents=dict(Counter(pod.shape.fingerprint for pod in present if pod.active)),
-        terminating=dict(Counter(pod.shape.fingerprint for pod in present if not pod.active)),
-        requested=total(pod.shape.requests for pod in present),
-        daemons=tuple(sorted({daemon_key(pod) for pod in present if pod.daemon})),
+        node, residents=residents, terminating=terminating, requested=total(requests), daemons=tuple(sorted(daemons))
     )

@@ -89,6 +89,25 @@ def test_indexes_and_listeners_agree_with_a_plain_dict(seed):
             assert {pod.uid: pod for pod in pods} == {uid: pod for uid, pod in truth.items() if pod.node_name == node}
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_copy_of_the_view_and_its_original_change_alone(seed):
+    dice, claim_and_node = random.Random(seed), machine("a")
+    truths = {fresh_view(*claim_and_node): {}}
+    for step in range(200):
+        view, truth = dice.choice(list(truths.items()))
+        if step % 50 == 49:
+            truths[view.copy([PodRecord])] = truth.copy()
+        uid = dice.choice("abcdef")
+        truth[uid] = PodRecord(uid, SHAPE, uid, node_name=dice.choice("mn")) if dice.random() < 0.7 else None
+        view.apply(PodRecord, uid, truth[uid])
+        for view, truth in truths.items():
+            assert {uid: view.get(PodRecord, f"default/{uid}") for uid in truth} == truth
+            assert {pod.uid for pod in view.pods_on("m")} == {
+                u for u, pod in truth.items() if pod and pod.node_name == "m"
+            }
+    assert [bool(view.node_of(claim_and_node[0])) for view in truths] == [True, False, False, False, False]
+
+
 def test_the_last_words_of_an_object_do_not_hide_its_namesake():
     view, namesake = fresh_view(PodRecord("a", SHAPE, "old")), PodRecord("a", SHAPE, "new")
     view.apply(PodRecord, "new", namesake)

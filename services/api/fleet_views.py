@@ -10,15 +10,14 @@ from services.api import schemas
 from services.api.queries import Name, Paging, page_by_name
 from services.api.sources import GivenSources
 from shared.capacity.charges import Charges, prices_of
-from shared.events.fleet import Machine, by_pool, usage
+from shared.events.fleet import Machine, by_pool, pool_usage
 from shared.events.setbacks import Standing, standing_of
 from shared.events.types import RemovalReason
 from shared.model import conditions, names
 from shared.model.catalog import Catalog
-from shared.model.halts import is_paused, why_halted
+from shared.model.halts import why_halted, why_paused
 from shared.model.karpenter import NodePool
 from shared.model.meta import Status
-from shared.model.policy import policy_of
 from shared.model.quantities import format_resources
 from shared.model.view import ClusterView
 
@@ -71,7 +70,7 @@ def describe_pool(
     now: datetime,
     catalog: Catalog | None,
 ) -> schemas.NodePool:
-    used = usage(members)
+    used = pool_usage(pool, members)
     prices = filter(None, prices_of(members, catalog).values())
     return schemas.NodePool(
         name=pool.name,
@@ -83,7 +82,7 @@ def describe_pool(
         limits={name: str(amount) for name, amount in pool.spec.limits.items()},
         trouble=standing.trouble or None,
         backoff_until=standing.backoff_until,
-        paused=is_paused(pool) or policy_of(view).paused,
+        paused=bool(why_paused(view, pool)),
         halted={reason: why for reason in get_args(RemovalReason) if (why := why_halted(view, pool, reason, now))},
         conditions=_conditions(pool.status),
     )

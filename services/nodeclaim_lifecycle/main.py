@@ -15,6 +15,7 @@ from shared.model.cluster import DaemonSet, Node
 from shared.model.dra import ResourceSlice
 from shared.model.karpenter import NodeClaim, NodePool
 from shared.model.pods import PodRecord
+from shared.model.policy import ClusterPolicy
 from shared.runtime.facts import overlay_kinds
 from shared.runtime.service import Process, run_service
 
@@ -24,7 +25,7 @@ async def start(process: Process[LifecycleSettings]) -> None:
     overlays = overlay_kinds(process.settings.feature_gates)
     buffers = (CapacityBuffer,) if process.settings.feature_gates.capacity_buffer else ()
     context, _ = await process.lead_with_view(
-        [NodePool, NodeClaim, Node, DaemonSet, PodRecord, *devices, *overlays, *buffers]
+        [NodePool, NodeClaim, ClusterPolicy, Node, DaemonSet, PodRecord, *devices, *overlays, *buffers]
     )
     costs = CostRecorder(context, process.settings.cost_sample_interval)
     process.spawn(costs.run())

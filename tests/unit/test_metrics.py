@@ -9,11 +9,16 @@ import pytest
 from msgspec.structs import replace
 from prometheus_client import generate_latest
 
+from services.api.fleet_views import describe_pool
 from services.cloud_gateway.aws.classes.tags import of_cluster
 from services.cloud_gateway.aws.instances import Instances
 from services.nodeclaim_lifecycle.metrics.nodes import node_gauges
 from services.nodeclaim_lifecycle.metrics.pods import PodTimes, pod_states
+from services.nodeclaim_lifecycle.metrics.pools import pool_gauges
+from shared.events.fleet import fleet
 from shared.events.fold import Fold
+from shared.events.setbacks import standing_of
+from shared.events.state import State
 from shared.model import ec2_names, names
 from shared.model.cluster import Node
 from shared.model.pod_spec import Pod
@@ -21,6 +26,7 @@ from shared.model.pods import PodRecord, record_of
 from shared.model.view import ClusterView
 from shared.runtime.cloud import CloudError
 from shared.runtime.exposition import Gauges, labels, pieces
+from tests.support import spine
 from tests.support.metrics import samples, total
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
@@ -74,6 +80,17 @@ async def test_a_node_sums_its_unfinished_pods():
     for name, cores in (expected | {"total_daemon_limits": 0.25, "system_overhead": 0.8}).items():
         assert total(text, f"karpenter_nodes_{name}", resource_type="cpu", managed="false") == pytest.approx(cores)
     assert total(text, "karpenter_cluster_utilization_percent", resource_type="cpu") == 50
+
+
+@pytest.mark.parametrize(("spec", "counted"), [({}, 1), ({"replicas": 1}, 2)])
+async def test_a_leaving_node_is_reported_as_usage_only_where_the_limit_counts_it(spec, counted):
+    pool, state = spine.pool(**spec), State()
+    view = spine.fresh_view(pool, *spine.machine("staying"), *spine.machine("leaving", deleted_by_hand=True))
+    members = fleet(view, state)
+    text = await text_of(pool_gauges(view, {pool.name: members}))
+    assert total(text, "karpenter_nodepools_usage", resource_type="nodes") == counted
+    told = describe_pool(pool, members, standing_of(pool, view, state, spine.NOW), view, spine.NOW, None)
+    assert told.usage["nodes"] == str(counted)
 
 
 async def test_other_work_runs_during_a_scrape_and_may_change_the_view():

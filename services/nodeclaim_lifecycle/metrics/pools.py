@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import get_args
 
 from services.nodeclaim_lifecycle.metrics.nodes import resource_rows
-from shared.events.fleet import Machine, budget_use, usage
+from shared.events.fleet import Machine, budget_use, pool_usage
 from shared.events.types import Costs
 from shared.model import conditions
 from shared.model.budgets import allowed_disruptions
@@ -34,7 +34,11 @@ def pool_gauges(view: ClusterView, members: Members) -> Iterator[Gauges]:
     limits = (row for text, pool in pools for row in resource_rows(text, _limits(pool)))
     yield Gauges("karpenter_nodepools_limit", "The pool's limits", limits)
     nothing = dict.fromkeys(("cpu", "memory", "nodes"), 0)
-    used = (row for text, pool in pools for row in resource_rows(text, nothing | usage(members.get(pool.name, ()))))
+    used = (
+        row
+        for text, pool in pools
+        for row in resource_rows(text, nothing | pool_usage(pool, members.get(pool.name, ())))
+    )
     yield Gauges("karpenter_nodepools_usage", "What counts against its limits", used)
 
 

@@ -20,7 +20,7 @@ def warn_of_typos(view: ClusterView, effects: Effects) -> None:
             return
         valid = '"true", "false" or a positive duration' if is_pod else '"true" or "false"'
         message = f'{names.DO_NOT_DISRUPT} is {value[:64]!r}, not {valid}, so it counts as "true"'
-        effects.notify(fact, Notice("InvalidDoNotDisrupt", message, warning=True, quiet_for=_QUIET_TIME))
+        effects.notify(fact, Notice("InvalidDoNotDisruptAnnotation", message, warning=True, quiet_for=_QUIET_TIME))
 
     for kind in (PodRecord, Node, NodeClaim):
         view.observe(kind, check)

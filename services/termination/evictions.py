@@ -115,15 +115,9 @@ class Evictor:
 
 
 def _protection_notices(pod: PodRecord, now: datetime) -> Iterator[Notice]:
-    if pod.do_not_disrupt in (None, "true", "false") or not pod.active:
+    if not (pod.active and pod.protected_for):
         return
-    if not pod.protected_for:
-        message = (
-            f'do-not-disrupt is {pod.do_not_disrupt!r}, not "true", "false" or a positive duration, '
-            'so it protects the pod as "true" would'
-        )
-        yield Notice("InvalidDoNotDisruptAnnotation", message, warning=True)
-    elif pod.protected(now):
+    if pod.protected(now):
         yield Notice("DoNotDisruptUntil", f"protected for {pod.do_not_disrupt} from its start")
     else:
         yield Notice("DoNotDisruptGracePeriodElapsed", f"its protection of {pod.do_not_disrupt} has ended")

@@ -165,7 +165,7 @@ def test_a_do_not_disrupt_pod_that_lands_just_before_the_taint_survives(site):
 
     (removal,) = eventually(lambda: team.removals(status="called_off"))
     assert late in removal["follow_ups"][-1]["data"]["message"]
-    assert "'yes please'" in site.event(late, "InvalidDoNotDisrupt")
+    assert "'yes please'" in site.event(late, "InvalidDoNotDisruptAnnotation")
     settles(team, "m5.2xlarge")
     assert places(team) == before and not deleting(site.kube.get("Pod", late))
 

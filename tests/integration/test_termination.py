@@ -160,8 +160,6 @@ def test_do_not_disrupt_holds_while_it_is_true_or_its_time_runs(site):
     site.kube.delete("NodeClaim", site.name)
     site.goes("Pod", pods["second"])
     site.goes("Pod", pods["off"])
-    warning = site.event(pods["invalid"], "InvalidDoNotDisruptAnnotation")
-    assert "'yes'" in warning and "protects" in warning
     consistently(lambda: untouched(site, pods["always"], pods["hour"], pods["invalid"], later_tier), 2)
 
     site.kube.patch("Pod", pods["hour"], {"status": {"startTime": LONG_AGO}}, subresource="status")

@@ -120,8 +120,8 @@ class Publisher:
             await asyncio.sleep(0.1)
         await self._confirm_lease()
         last = standby.follower.announced
-        if not (last and last.founder) or (last.unwatched, last.provider) != (self._unwatched, self._provider):
-            raise CannotCarryOnError("its watcher had another version or other settings")
+        if not last or (last.unwatched, last.provider) != (self._unwatched, self._provider):
+            raise CannotCarryOnError("its watcher had other settings")
         found = await standby.inherit(last, generation)
         present = self._mirror.published_uids()
         waste = found.messages - sum(map(len, present.values()))
@@ -182,11 +182,11 @@ class Publisher:
         ledger.tick += 1
         marker = Marker(
             ledger.generation,
+            ledger.founder,
             ledger.tick,
             _sizes(ledger.present),
             self._unwatched,
             self._provider,
-            ledger.founder,
             _sizes(ledger.rewritten),
         )
         headers = {Header.EXPECTED_LAST_SEQUENCE.value: str(ledger.sequence)}

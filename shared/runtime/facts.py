@@ -91,16 +91,16 @@ class Marker(Value, frozen=True):
     """Sent only while every watch is live. Plain subscribers hear it too, and so learn of the generation."""
 
     generation: Generation
+    founder: Generation  # of the stream that this is in
     tick: int
     counts: dict[str, int] = {}  # of the objects that exist at this point of the stream, by plural
     unwatched: tuple[str, ...] = ()  # plurals that the watcher's settings leave out
     provider: CloudProvider = "simulated"  # the watcher's
-    founder: Generation | None = None  # of the stream that this is in. Unless it is named, nobody may carry that on
     rewritten: dict[str, int] = {}  # in an inherited stream: how many objects this generation has written, by plural
 
     @property
     def stream(self) -> str:
-        return (self.founder or self.generation).stream
+        return self.founder.stream
 
     def reaches(self, other: "Marker") -> bool:
         """Whether it is the other, or follows it in the same stream."""

@@ -102,7 +102,7 @@ class ViewFeed:
 
     def on_start(self, announced: Marker) -> None:
         _REBUILDS.inc()
-        self._replay = _Replay(f"{(announced.founder or announced.generation).prefix}.")
+        self._replay = _Replay(f"{announced.founder.prefix}.")
         self._applied, self._refused = None, False
 
     def on_fact(self, plural: str, uid: str, message: Msg) -> None:

@@ -155,7 +155,9 @@ async def test_a_replay_is_held_back_until_it_has_all_that_the_marker_counts(bus
             await asyncio.sleep(0.3)
             assert not feed.is_fresh() and not pods_in(feed)
             await bus.publish(generation.subject("pods", name), msgspec.json.encode(PodRecord(name, SHAPE, name)))
-            await bus.publish(generation.marker_subject, msgspec.json.encode(Marker(generation, tick, {"pods": 2})))
+            await bus.publish(
+                generation.marker_subject, msgspec.json.encode(Marker(generation, generation, tick, {"pods": 2}))
+            )
         await until(feed.is_fresh)
     assert pods_in(feed).keys() == {"a", "b"}
 

@@ -90,7 +90,7 @@ async def test_a_deposed_leader_that_goes_on_changes_no_view(bus, monkeypatch):
             generations = count("watcher_generations")
             old.drop("a")
             await tell(bus, FIRST, "late")
-            await bus.publish(FIRST.marker_subject, msgspec.json.encode(Marker(FIRST, 1000, founder=FIRST)))
+            await bus.publish(FIRST.marker_subject, msgspec.json.encode(Marker(FIRST, FIRST, 1000)))
             await until(lambda: count("watcher_generations") > generations)
             assert await feed.confirm() and await feed.confirm()
             assert await streams(bus) == [FIRST.stream, "FACTS_1_2"]
@@ -138,7 +138,7 @@ async def test_a_stream_that_was_emptied_before_the_standby_read_it_is_replaced(
         await jetstream.delete_stream(FIRST.stream)
         await jetstream.add_stream(name=FIRST.stream, subjects=FIRST.subjects(), storage="memory")
         await tell(bus, FIRST, "new")
-        last_words = msgspec.json.encode(Marker(FIRST, 4, {"pods": 3}, founder=FIRST))
+        last_words = msgspec.json.encode(Marker(FIRST, FIRST, 4, {"pods": 3}))
         async with running(new.stand_by()):
             while not new.standby.follower.sequence_in(FIRST.stream):
                 with pytest.raises(BadRequestError):
@@ -176,15 +176,15 @@ async def test_a_replay_trusts_neither_an_earlier_leaders_marker_nor_its_stand_i
     feed, jetstream = ViewFeed(bus, [PodRecord], utc_now), bus.jetstream()
     await jetstream.add_stream(name=FIRST.stream, subjects=FIRST.subjects())
     await tell(bus, FIRST, "a")
-    await mark(bus, Marker(FIRST, 1, {"pods": 1}, founder=FIRST))
+    await mark(bus, Marker(FIRST, FIRST, 1, {"pods": 1}))
     await jetstream.update_stream(name=FIRST.stream, subjects=SECOND.subjects())
     async with running(feed.run()):
         await asyncio.sleep(0.05)
         # The second leader's version of the pod has moved behind this marker.
-        await mark(bus, Marker(SECOND, 2, {"pods": 1}, founder=FIRST, rewritten={"pods": 1}))
+        await mark(bus, Marker(SECOND, FIRST, 2, {"pods": 1}, rewritten={"pods": 1}))
         await asyncio.sleep(0.3)
         assert not feed.is_fresh() and not pods_in(feed)
         await tell(bus, SECOND, "a", node_name="n")
-        await mark(bus, Marker(SECOND, 3, {"pods": 1}, founder=FIRST, rewritten={"pods": 1}))
+        await mark(bus, Marker(SECOND, FIRST, 3, {"pods": 1}, rewritten={"pods": 1}))
         await until(feed.is_fresh)
     assert pods_in(feed)["a"].node_name == "n"

@@ -16,7 +16,7 @@ from shared.manifests.documents import Document, InputError, parse
 from shared.manifests.objects import Objects, decode_objects
 from shared.manifests.wording import counted, printable
 from shared.model import names
-from shared.model.durations import NEVER
+from shared.model.calm import consolidate_after
 from shared.model.karpenter import NodePool
 from shared.model.meta import Json
 from shared.planning.problem import Plan
@@ -95,7 +95,7 @@ def _emptied(sandbox: Sandbox, plan: Plan) -> list[Machine]:
         and not (each.going or each.node.name in plan.seated)
         and not each.vetoing(names.DO_NOT_DISRUPT)
         and (pool := sandbox.view.get(NodePool, each.claim.pool_name))
-        and not (pool.static or pool.spec.disruption.consolidate_after == NEVER)
+        and consolidate_after(pool) is not None
         and not any(pod.reschedulable for pod in sandbox.view.pods_on(each.node.name))
     ]
 

@@ -10,13 +10,13 @@ from typing import get_args
 from services.disruption.health import Health
 from services.disruption.pod_activity import PodActivity
 from services.disruption.restraints import settings_against, stopped_roll
-from services.disruption.settings import AnnotationError, calm_of
 from shared.capacity.pdbs import PdbIndex
 from shared.events.fleet import HOLD_TIME, UNTIL_RELEASED, Machine
 from shared.events.state import State
 from shared.events.types import KeptFrom, RemovalReason
 from shared.model import names
 from shared.model.buffers import CapacityBuffer, Resolved, resolve_all
+from shared.model.calm import AnnotationError, calm_of
 from shared.model.cluster import PodDisruptionBudget
 from shared.model.karpenter import NodePool
 from shared.model.pod_spec import Pod

@@ -7,7 +7,6 @@ from datetime import datetime, timedelta
 from services.disruption.pod_activity import PodActivity
 from services.disruption.reviews import Prospect, eviction_cost
 from services.disruption.rolls import Rolls
-from services.disruption.settings import AnnotationError, calm_of, consolidate_after
 from services.disruption.survey import Survey
 from services.disruption.turns import Rota
 from shared.capacity.charges import prices_of
@@ -15,6 +14,7 @@ from shared.capacity.outdated import DriftCheck, expiry_of, retires_at
 from shared.capacity.pools import is_unchecked
 from shared.events import types as ev
 from shared.events.fleet import Machine
+from shared.model.calm import AnnotationError, calm_of, consolidate_after
 from shared.model.catalog import Catalog
 from shared.model.karpenter import NodePool
 from shared.model.view import ClusterView

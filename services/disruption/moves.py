@@ -157,7 +157,9 @@ class Moves:
             gates = settings.feature_gates
             first = gates.terminate_first_repair if method is found.repair else gates.terminate_first_drift
             review = replace(review, keeps_replicas=gates.static_capacity, static_terminate_first=first)
-        review = replace(review, closed=tuple(sorted(closed)), spot_to_spot=settings.spot_to_spot)
+        review = replace(
+            review, closed=tuple(sorted(closed)), spot_to_spot=settings.feature_gates.spot_to_spot_consolidation
+        )
 
         if method is found.repair:
             review = replace(review, terminate_first=settings.feature_gates.terminate_first_repair)

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Collection, Mapping
 from datetime import datetime, timedelta
 
-from services.disruption.settings import consolidate_after
 from shared.events.fleet import Machine
 from shared.model import conditions
+from shared.model.calm import consolidate_after
 from shared.model.cluster import Node
 from shared.model.karpenter import NodeClaim, NodePool
 from shared.model.pods import PodRecord

@@ -5,9 +5,9 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from services.disruption.settings import AnnotationError, calm_of, consolidate_after
 from shared.events.types import RemovalReason
 from shared.model import conditions, names
+from shared.model.calm import AnnotationError, calm_of, consolidate_after
 from shared.model.halts import why_halted, why_paused
 from shared.model.karpenter import NodePool
 from shared.model.policy import POLICY_NAME, ClusterPolicy

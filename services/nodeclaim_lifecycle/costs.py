@@ -24,7 +24,7 @@ _GRACE = timedelta(minutes=5)  # for a restart, or a view that is briefly stale
 class CostRecorder:
     """The context's view must hold NodePools, NodeClaims, Nodes, DaemonSets and pods. It writes only to the log."""
 
-    def __init__(self, context: Context, interval: timedelta = timedelta(minutes=1)) -> None:
+    def __init__(self, context: Context, interval: timedelta) -> None:
         self._context, self._interval = context, interval
         self._meter, self._market = Meter(context.view), MarketReader(context.cloud, context.view)
         self._queue = periodic("costs", self._sample)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from functools import partial
 
 from services.nodeclaim_lifecycle.registration_health import RegistrationHealth
+from services.nodeclaim_lifecycle.takeover import take_over
 from shared.events import types as ev
 from shared.events.fleet import Machine, by_pool, fleet, usage
 from shared.model import conditions, names
@@ -17,7 +18,6 @@ from shared.model.quantities import format_resources, parse_resources
 from shared.model.takeover import MANAGED
 from shared.runtime.context import Context
 from shared.runtime.patches import metadata_patch
-from shared.runtime.takeover import take_over
 from shared.runtime.work_queue import WorkQueue
 
 _COUNTER_DELAY_SECONDS = 1  # so that a burst of nodes costs one write

@@ -17,3 +17,4 @@ class LifecycleSettings(Settings):
     garbage_collection_interval: Interval = timedelta(minutes=2)
     orphan_grace_period: Duration = timedelta(seconds=30)
     cost_sample_interval: Interval = timedelta(minutes=1)
+    disable_cluster_state_observability: bool = False

@@ -75,8 +75,6 @@ class Settings(BusAccess):
     lease_duration: Annotated[Duration, Field(ge=timedelta(seconds=1))] = timedelta(seconds=10)
     feature_gates: FeatureGateSetting = FeatureGates()
     ignore_dra_requests: bool = True
-    legacy_node_repair: bool = False
-    disable_cluster_state_observability: bool = False
     log_output_paths: Annotated[str, only("stdout", "logs go only to stdout")] = "stdout"
     log_error_output_paths: Annotated[str, only("stderr", "the logger's own errors go only to stderr")] = "stderr"
     # Under another name we would miss a running Karpenter, and both would act.

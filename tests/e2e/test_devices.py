@@ -6,8 +6,8 @@ from contextlib import closing
 
 import pytest
 
-from services.disruption.settings import CALM_AFTER_GROWTH, MIN_NODE_AGE
 from shared.model import names
+from shared.model.calm import CALM_AFTER_GROWTH, MIN_NODE_AGE
 from tests.conftest import STACKS
 from tests.support import devices
 from tests.support.autoscaling import Team, name_of

@@ -190,7 +190,8 @@ async def test_no_cost_is_made_up_for_the_time_that_nobody_watched(api):
     feed = SimpleNamespace(view=api.view, is_fresh=lambda: True)
     cloud = SimpleNamespace(market=lambda _: asyncio.sleep(0, market))
     for _ in range(2):
-        await recording.CostRecorder(Context(lambda: NOW, feed, leader.fold, leader.gate, None, cloud, None))._sample()
+        context = Context(lambda: NOW, feed, leader.fold, leader.gate, None, cloud, None)
+        await recording.CostRecorder(context, timedelta(minutes=1))._sample()
     assert [each.event.unwatched_since for each in samples] == [NOW - 8 * HOUR]
     await api.database.execute(sa.text("UPDATE events SET at = :at WHERE stream <> 'cost/first'"), at=NOW - HOUR)
     assert (await got(api, "cost/history", step="1h"))["usd"] == 2 + 1.2

@@ -5,8 +5,8 @@ import pytest
 from msgspec.structs import replace
 from prometheus_client import generate_latest
 
-from services.disruption.settings import MIN_SAVING
 from services.provisioner.zone_metrics import count_by_zone, effective_zone
+from shared.model.calm import MIN_SAVING
 from shared.model.names import ZONE
 from shared.model.selectors import NodeSelector
 from shared.planning.problem import VolumeNeeds

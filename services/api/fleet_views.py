@@ -7,9 +7,11 @@ from fastapi import APIRouter, Query
 from msgspec.structs import asdict
 
 from services.api import schemas
+from services.api.pool_mistakes import mistakes_in
 from services.api.queries import Name, Paging, page_by_name
 from services.api.sources import GivenSources
 from shared.capacity.charges import Charges, prices_of
+from shared.capacity.settings import PlannerSettings
 from shared.events.fleet import Machine, by_pool, pool_usage
 from shared.events.setbacks import Standing, standing_of
 from shared.events.types import RemovalReason
@@ -30,6 +32,8 @@ def phase_of(machine: Machine) -> schemas.ClaimPhase:
         return "launching" if claim.uid else "planned"
     if not claim.status.is_true(conditions.REGISTERED):
         return "registering"
+    if machine.down:
+        return "not_ready"
     return "ready" if claim.initialized else "initializing"
 
 
@@ -69,6 +73,7 @@ def describe_pool(
     view: ClusterView,
     now: datetime,
     catalog: Catalog | None,
+    settings: PlannerSettings,
 ) -> schemas.NodePool:
     used = pool_usage(pool, members)
     prices = filter(None, prices_of(members, catalog).values())
@@ -76,10 +81,11 @@ def describe_pool(
         name=pool.name,
         ready=pool.status.is_true(conditions.READY),
         weight=pool.spec.weight or 0,
-        nodes=used.get("nodes", 0),
+        nodes=sum(not each.deleting for each in members),
         usd_per_hour=round(sum(prices), 6),
         usage={name: str(amount) for name, amount in format_resources(used).items()},
         limits={name: str(amount) for name, amount in pool.spec.limits.items()},
+        mistakes=list(mistakes_in(pool, catalog, settings)),
         trouble=standing.trouble or None,
         backoff_until=standing.backoff_until,
         paused=bool(why_paused(view, pool)),
@@ -136,6 +142,7 @@ async def list_nodepools(query: Annotated[PoolQuery, Query()], sources: GivenSou
             sources.feed.view,
             now,
             catalog,
+            sources.settings,
         )
 
     return page_by_name(matching, query, describe)

@@ -11,7 +11,9 @@ from shared.planning.causes import RefusalCode
 T = TypeVar("T")
 DecisionKind = Literal["provision", "remove"]
 DecisionStatus = Literal["committed", "pending", "started", "completed", "called_off"]
-ClaimPhase = Literal["planned", "launching", "registering", "initializing", "ready", "disrupting", "terminating"]
+ClaimPhase = Literal[
+    "planned", "launching", "registering", "initializing", "ready", "not_ready", "disrupting", "terminating"
+]
 
 
 class Schema(BaseModel):
@@ -143,6 +145,7 @@ class NodePool(Schema):
     usd_per_hour: float = Field(description="Of its launched claims whose price is known, terminating ones included.")
     usage: dict[str, str] = Field(description="What counts against its limits.")
     limits: dict[str, str]
+    mistakes: list[str] = Field(description="What in its settings keeps it from working as written, Ready or not.")
     trouble: str | None = Field(description="What went wrong lately. While it is set, other pools are tried first.")
     backoff_until: datetime | None = Field(description="Its nodes keep timing out, so it launches none until then.")
     paused: bool = Field(description="By `joiner pause`, for this pool or for all.")

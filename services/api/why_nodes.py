@@ -181,6 +181,10 @@ def _fate(
     if not member.claim.initialized:
         failure = None if member.launched else last(life, ev.LaunchFailed)
         return f"is in phase {phase_of(member)}" + (f", after a failed launch: {failure[0].message}" if failure else "")
+    return ("is NotReady; it " if member.down else "") + _why_still_here(kept, blocker)
+
+
+def _why_still_here(kept: why.Kept | None, blocker: str) -> str:
     if not kept:
         return "has yet to be reviewed for removal"
     due = _DUE.get(kept.reason, "")

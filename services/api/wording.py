@@ -5,6 +5,7 @@ import msgspec
 from services.api import schemas
 from shared.events import types as ev
 from shared.manifests.wording import counted
+from shared.planning.problem import in_words
 
 
 def offer(bought: ev.Purchase) -> str:
@@ -21,7 +22,7 @@ def of_wait(noted: ev.PodsWaiting, home: str) -> str:
         "launching": f"NodeClaim {home} was planned for it",
         "seated": f"{home} has room for it, so no node is launched",
         "scheduler_disagrees": f"kube-scheduler keeps refusing it, though by Joiner's rules it fits on {home}",
-        "refused": f"no pool can take it: {'; '.join(map(str, noted.refusals))}",
+        "refused": f"no pool can take it: {in_words(noted.refusals)}",
     }[noted.code]
 
 

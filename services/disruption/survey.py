@@ -79,6 +79,8 @@ class Survey:
         if not (limit or budget_left(view, pool, members, reason, self.now)):
             if allowed_disruptions(pool.spec.disruption.budgets, reason, len(members), self.now):
                 message = f"nodes that are leaving or NotReady use up the budget of NodePool {pool.name}"
+                if down := next((each for each in members if each.down and not each.going), None):
+                    message += f"; {(down.node or down.claim).name} is NotReady"
                 limit = Cause("budget_in_use", message, Subject.of(pool))
             else:
                 limit = Cause("budget", f"NodePool {pool.name}: {_why_closed(pool, reason)}", Subject.of(pool))

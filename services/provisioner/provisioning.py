@@ -11,7 +11,7 @@ import structlog
 from services.provisioner import proposals, waits
 from services.provisioner.holdouts import Holdouts, notices_of
 from services.provisioner.metrics import count_refused, planning
-from services.provisioner.pools import PoolChecks, pools_without_types
+from services.provisioner.pools import PoolChecks
 from services.provisioner.settings import ProvisionerSettings
 from services.provisioner.triggers import Triggers
 from services.provisioner.zone_metrics import count_by_zone
@@ -23,8 +23,9 @@ from shared.capacity.snapshot import Snapshot, Snapshots
 from shared.events import types as ev
 from shared.events.admission import Input, Proposal
 from shared.events.fleet import fleet
+from shared.planning.barren_pools import pools_without_types
 from shared.planning.planner import plan
-from shared.planning.problem import Plan, Unschedulable
+from shared.planning.problem import Plan
 from shared.runtime.context import Context
 from shared.runtime.kube_events import Notice
 from shared.runtime.work_queue import periodic
@@ -145,7 +146,7 @@ class Provisioner:
         for group in result.unschedulable:
             notice = Notice(
                 "FailedScheduling",
-                _reason(group),
+                group.reason,
                 warning=True,
                 quiet_for=_REFUSAL_QUIET_TIME,
                 cause=waits.cause_of(group.refusals),
@@ -156,8 +157,3 @@ class Provisioner:
             notice = Notice("Nominated", f"NodeClaim {name} ({node.instance_type}) is being launched for this pod")
             for key in node.pods:
                 notify(pods[key], notice)
-
-
-def _reason(group: Unschedulable) -> str:
-    """An Event's message is cut short, so the pools that were never meant for the pod come last."""
-    return "; ".join(map(str, sorted(group.refusals, key=lambda each: each.code in ("node_selector", "taint"))))

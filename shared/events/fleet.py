@@ -49,6 +49,11 @@ class Machine:
         return bool(self.history and self.history.reboot)
 
     @property
+    def down(self) -> bool:
+        """It was ready once, and its Node is now NotReady or has gone."""
+        return self.claim.initialized and not (self.node and self.node.ready)
+
+    @property
     def doubtful(self) -> bool:
         return bool(self.history and self.history.doubtful) and not (self.launched or self.going)
 
@@ -145,7 +150,4 @@ def budget_use(machines: Iterable[Machine], reason: RemovalReason) -> tuple[int,
         for each in machines
         if each.claim.initialized and not each.claim.status.is_true(conditions.INSTANCE_TERMINATING)
     ]
-    return len(counted), sum(
-        each.going or each.rebooting or (reason != "Unhealthy" and not (each.node and each.node.ready))
-        for each in counted
-    )
+    return len(counted), sum(each.going or each.rebooting or (reason != "Unhealthy" and each.down) for each in counted)

@@ -1,5 +1,6 @@
 """What the planner is asked, and what it answers. A `Problem` and its catalog are all that a replay needs."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 from shared.model.catalog import OfferingKey
@@ -148,13 +149,20 @@ class Refusal(Value, frozen=True):
         return f"NodePool {self.nodepool}: {self.message}" if self.nodepool else self.message
 
 
+def in_words(refusals: Iterable[Refusal]) -> str:
+    """The pools that were never meant for the pod come last, as the text is long and may be cut short."""
+    return "; ".join(
+        map(str, sorted(refusals, key=lambda each: each.code in ("node_selector", "taint", "pool_static")))
+    )
+
+
 class Unschedulable(Value, frozen=True):
     pods: tuple[str, ...]
     refusals: tuple[Refusal, ...]
 
     @property
     def reason(self) -> str:
-        return "; ".join(map(str, self.refusals))
+        return in_words(self.refusals)
 
 
 class Plan(Value, frozen=True):

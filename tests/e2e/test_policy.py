@@ -3,7 +3,6 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
-from functools import partial
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -11,7 +10,7 @@ from typer.testing import CliRunner
 
 from services.cli.main import app
 from tests.support.autoscaling import PODS_PER_NODE, Team, is_tainted, notices
-from tests.support.kube import KubeError
+from tests.support.kube import KubeError, condition
 from tests.support.metrics import samples
 from tests.support.waiting import eventually
 
@@ -84,14 +83,12 @@ def test_one_pool_is_paused_while_another_keeps_to_its_window(stack):
 def test_scale_up_goes_on_under_a_pause_of_all_pools_as_far_as_the_cap(stack):
     cluster = "--kubeconfig", stack.kubeconfig
     assert joiner("pause", *cluster).exit_code == 0  # which creates the policy
-    team = Team(stack, "capped", budget="5")
+    team = Team(stack, "capped")
     apply_policy(
         stack, cap={"nodes": 1}, maintenanceWindows=[{"schedule": "@daily", "duration": "1h", "timeZone": "Oz"}]
     )
     eventually(lambda: team.told()["paused"])
     assert team.told()["halted"]["Drifted"].endswith("paused for all pools")
-    gauge, scrape = "karpenter_nodepools_allowed_disruptions", partial(stack.metrics, "nodeclaim-lifecycle")
-    eventually(lambda: {each.value for each in samples(scrape(), gauge, nodepool=team.name)} == {0})
 
     def refusals():
         return [each for pod in team.pods() for each in notices(stack, pod["metadata"]["name"], "FailedScheduling")]
@@ -104,6 +101,9 @@ def test_scale_up_goes_on_under_a_pause_of_all_pools_as_far_as_the_cap(stack):
     stack.kube.patch("ClusterPolicy", "default", {"spec": {"cap": {"nodes": len(staying) + 3}}})
     team.wait_until_running(2 * PODS_PER_NODE)
     assert len(team.planned()) == 2
+    eventually(lambda: all(condition(each, "Initialized") == "True" for each in team.claims()))
+    gauge = samples(stack.metrics("nodeclaim-lifecycle"), "karpenter_nodepools_allowed_disruptions", nodepool=team.name)
+    assert {each.value for each in gauge} == {0}
 
     assert "stays paused" in joiner("resume", team.name, *cluster).output
     assert joiner("resume", *cluster).exit_code == 0

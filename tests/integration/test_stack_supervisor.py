@@ -71,6 +71,13 @@ def test_an_interrupt_ends_a_wait(supervisor):
         supervisor.run("job", python("import time; time.sleep(600)"), failure="unused")
 
 
+def test_a_failure_quotes_nothing_from_an_earlier_run(supervisor):
+    supervisor.run("job", python("print('long ago')"), failure="unused")
+    with pytest.raises(StackError, match="just now") as raised:
+        supervisor.run("job", python("raise SystemExit('just now')"), failure="it failed")
+    assert "long ago" not in str(raised.value)
+
+
 def test_stopping_ends_a_frozen_stubborn_process_and_its_children(supervisor, monkeypatch):
     monkeypatch.setattr(supervisor_module, "STOP_GRACE_S", 0.2)
     stubborn = supervisor.launch("stubborn", Command(["/bin/sh", "-c", "trap '' TERM; sleep 600 & echo up; wait"]))

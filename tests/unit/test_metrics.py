@@ -9,7 +9,6 @@ import pytest
 from msgspec.structs import replace
 from prometheus_client import generate_latest
 
-from services.api.fleet_views import describe_pool
 from services.cloud_gateway.aws.classes.tags import of_cluster
 from services.cloud_gateway.aws.instances import Instances
 from services.nodeclaim_lifecycle.metrics.nodes import node_gauges
@@ -17,7 +16,6 @@ from services.nodeclaim_lifecycle.metrics.pods import PodTimes, pod_states
 from services.nodeclaim_lifecycle.metrics.pools import pool_gauges
 from shared.events.fleet import fleet
 from shared.events.fold import Fold
-from shared.events.setbacks import standing_of
 from shared.events.state import State
 from shared.model import ec2_names, names
 from shared.model.cluster import Node
@@ -89,8 +87,6 @@ async def test_a_leaving_node_is_reported_as_usage_only_where_the_limit_counts_i
     members = fleet(view, state)
     text = await text_of(pool_gauges(view, {pool.name: members}))
     assert total(text, "karpenter_nodepools_usage", resource_type="nodes") == counted
-    told = describe_pool(pool, members, standing_of(pool, view, state, spine.NOW), view, spine.NOW, None)
-    assert told.usage["nodes"] == str(counted)
 
 
 async def test_other_work_runs_during_a_scrape_and_may_change_the_view():

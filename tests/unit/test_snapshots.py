@@ -7,7 +7,7 @@ import msgspec
 import pydantic
 import pytest
 
-from services.provisioner.pools import PoolChecks, pools_without_types
+from services.provisioner.pools import PoolChecks
 from services.provisioner.proposals import forsaken_claims
 from services.provisioner.settings import ProvisionerSettings
 from services.provisioner.sizes import size_news
@@ -23,6 +23,7 @@ from shared.model.pod_spec import Pod
 from shared.model.pods import PodRecord, record_of
 from shared.model.selectors import Requirement
 from shared.model.storage import CSINode, PersistentVolume, PersistentVolumeClaim, StorageClass, VolumeAttachment
+from shared.planning.barren_pools import pools_without_types
 from shared.planning.inputs import problem_of, running_node
 from shared.planning.problem import Plan, PoolState, Problem
 from tests.support import manifests

@@ -25,7 +25,9 @@ _MACHINE: Columns = {
 def _pool_notes(pool: Json) -> str:
     # Ready only repeats which of the others fail.
     faults = [each["message"] for each in pool["conditions"] if each["status"] == "False" and each["type"] != "Ready"]
-    return "; ".join(filter(None, dict.fromkeys([*faults, pool["trouble"], *pool["halted"].values()])))
+    return "; ".join(
+        filter(None, dict.fromkeys([*faults, *pool["mistakes"], pool["trouble"], *pool["halted"].values()]))
+    )
 
 
 NODES: Columns = {

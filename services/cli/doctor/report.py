@@ -48,7 +48,7 @@ def describe(report: Report) -> Iterator[str]:
     yield from section("A takeover", table(columns, msgspec.to_builtins(report.pools), if_empty=""))
     drifted = [f"{claim}: {why}" for pool in report.pools for claim, why in pool.drifted.items()]
     expiring = sorted(f"{at}  {claim}" for pool in report.pools for claim, at in pool.expiring.items())
-    yield from section("Drifted, so replaced once their pool is resumed", _first(drifted))
+    yield from section("Drifted, so replaced while their pool is not paused", _first(drifted))
     yield from section("Expiring within a day, paused or not", _first(expiring))
     yield from section("Not supported", report.unsupported)
 

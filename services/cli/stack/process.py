@@ -64,6 +64,7 @@ class Process:
         self.name, self.command, self.log_path = name, command, log_path
         self.exit_codes: list[int] = []  # of the exits that nobody asked for, since `start`
         self.was_ready = False
+        self._earlier_log_bytes = log_path.stat().st_size if log_path.exists() else 0  # of other runs of the stack
         self._restart, self._on_change = restart, on_change
         self._child: subprocess.Popen[bytes] | None = None
         self._keeper: threading.Thread | None = None
@@ -102,7 +103,7 @@ class Process:
 
     def log_tail(self, lines: int = 20) -> str:
         with self.log_path.open("rb") as file:
-            file.seek(max(0, self.log_path.stat().st_size - LOG_TAIL_BYTES))
+            file.seek(max(self._earlier_log_bytes, self.log_path.stat().st_size - LOG_TAIL_BYTES))
             return "\n".join(file.read().decode(errors="replace").splitlines()[-lines:])
 
     def _keep_running(self) -> None:

@@ -7,7 +7,7 @@ const LOW_FILL = 0.5;
 const TONES = {
   good: ["ready", "completed", "running", "scheduled"],
   info: ["committed", "planned", "launching", "registering", "initializing", "started", "starting", "seated"],
-  warn: ["pending", "disrupting", "terminating", "called_off", "leaving", "refused", "scheduler_disagrees"],
+  warn: ["pending", "not_ready", "disrupting", "terminating", "called_off", "leaving", "refused", "scheduler_disagrees"],
 };
 
 export const empty = (text) => h("p", { class: "empty" }, text);

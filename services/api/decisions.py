@@ -39,7 +39,10 @@ class DecisionQuery(PagingByPosition):
     status: schemas.DecisionStatus | None = None
     nodepool: Name | None = None
     nodeclaim: Name | None = None
-    pod: Name | None = Field(None, description="`namespace/name` of a pod that was given a new node, refused or moved.")
+    pod: Name | None = Field(
+        None,
+        description="`namespace/name`, or a name in `default`, of a pod that was given a new node, refused or moved.",
+    )
     since: Moment | None = None
     until: Moment | None = None
 
@@ -68,7 +71,8 @@ def _matching(wanted: DecisionQuery) -> sa.Select[Any]:
     query = query.where(columns.at >= wanted.since) if wanted.since else query
     query = query.where(columns.at < wanted.until) if wanted.until else query
 
-    given = (("pod", wanted.pod), ("nodeclaim", wanted.nodeclaim), ("nodepool", wanted.nodepool))
+    pod = f"default/{wanted.pod}" if wanted.pod and "/" not in wanted.pod else wanted.pod
+    given = (("pod", pod), ("nodeclaim", wanted.nodeclaim), ("nodepool", wanted.nodepool))
     names = [(topic, name) for topic, name in given if name]
     rare_status = wanted.status not in (None, "committed", "completed")
     lead = names.pop(0) if wanted.pod or wanted.nodeclaim or (wanted.nodepool and not rare_status) else None

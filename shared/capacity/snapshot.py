@@ -87,7 +87,7 @@ class Snapshots:
         predictions = Predictions(view, settings)
         demand = Demand({key: predictions.moved(pod) for key, pod in demand.pods.items()}, demand.departing)
         nodes, shapes = self._nodes(machines, staying, sizes, now)
-        pools, limits = self._pools(machines, sizes, now), policy_of(view).cap.limits
+        pools, limits = self._pools(machines, demand, sizes, now), policy_of(view).cap.limits
         devices = None if settings.ignore_dra_requests else device_needs(view, demand.pods.values())
         problem = replace(
             problem_of(
@@ -106,11 +106,14 @@ class Snapshots:
             problem = with_devices(problem, view)
         return Snapshot(self._state.position, demand, problem, staying, frozenset(each.name for each in machines))
 
-    def _pools(self, machines: Sequence[Machine], sizes: Sizes, now: datetime) -> Iterator[PoolState]:
+    def _pools(self, machines: Sequence[Machine], demand: Demand, sizes: Sizes, now: datetime) -> Iterator[PoolState]:
         members, pools = by_pool(machines), self._view.own_pools()
-        if not pools:  # most likely a wrong CLOUD_PROVIDER, which "there is no NodePool" would hide
-            for pool in sorted(self._view.all(NodePool), key=lambda pool: pool.name):
-                yield PoolState(pool, unusable=why_foreign(pool, self._view.provider))
+        if foreign := [pool for pool in self._view.all(NodePool) if not self._view.owns(pool.node_class_ref)]:
+            selected = {pod.shape.node_selector.get(names.NODEPOOL) for pod in demand.pods.values()}
+            for pool in sorted(foreign, key=lambda pool: pool.name):
+                # With none of our own, CLOUD_PROVIDER is most likely wrong, which "there is no NodePool" would hide.
+                if pool.name in selected or not pools:
+                    yield PoolState(pool, unusable=why_foreign(pool, self._view.provider))
         for pool in pools:
             standing = standing_of(pool, self._view, self._state, now)
             observed = sizes.get(current_revision(self._view, pool).node_class, {})

@@ -113,6 +113,7 @@ def test_a_refused_pod_is_told_why_once_and_gets_a_node_when_the_limit_is_raised
     eventually(lambda: any("limit" in message for message in notices(stack, refused, "FailedScheduling")))
     told = notices(stack, refused, "FailedScheduling")
     recorded = eventually(lambda: decisions(stack, pod=f"default/{refused}"))
+    assert decisions(stack, pod=refused)[-1] == recorded[-1]
     assert "limit" in recorded[0]["unschedulable"][0]["reason"]
     assert_replays(stack, recorded[0])
 

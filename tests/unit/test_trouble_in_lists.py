@@ -8,14 +8,17 @@ from services.api.why_nodes import _fate
 from services.disruption.health import Health
 from services.disruption.survey import Survey
 from services.disruption.turns import Turns
+from shared.capacity.snapshot import Snapshots
 from shared.catalogs.ec2 import ec2_catalog
 from shared.events.fleet import fleet
 from shared.events.setbacks import standing_of
 from shared.model import names
 from shared.model.calm import MIN_SAVING
+from shared.model.karpenter import NodePool
+from shared.planning.planner import plan
 from shared.planning.problem import Refusal, in_words
-from tests.support import spine
-from tests.support.fleets import Fleet
+from tests.support import manifests, problems, spine
+from tests.support.fleets import Fleet, replicas
 from tests.support.manifests import requirement
 
 
@@ -65,3 +68,16 @@ def test_pools_that_were_not_meant_for_a_pod_come_last():
         Refusal("limits", "full", "c"),
     ]
     assert in_words(refusals) == "NodePool c: full; NodePool a: other; NodePool b: tainted"
+
+
+@pytest.mark.parametrize(("selected", "told_of"), [("aws", ["aws", "default"]), ("default", ["default"])])
+def test_a_pod_that_selects_another_clouds_pool_is_told_of_it(selected, told_of):
+    world, foreign = Fleet(()), manifests.node_pool("aws")
+    foreign["spec"]["template"]["spec"]["nodeClassRef"] |= {"group": "karpenter.k8s.aws", "kind": "EC2NodeClass"}
+    world.add(NodePool, foreign)
+    group = problems.pods("web", 1, nodeSelector={names.NODEPOOL: selected})
+    world.put(*replicas(group, phase="Pending", ready=False, unschedulable=True))
+    problem = Snapshots(world.view, world.state, world.settings).take((), world.now()).problem
+    [refused] = plan(problem, world.catalog).unschedulable
+    assert sorted(each.nodepool for each in refused.refusals) == told_of
+    assert ("EC2NodeClass" in refused.reason) == (selected == "aws")

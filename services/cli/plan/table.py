@@ -56,7 +56,7 @@ def _print_totals(plan: Plan, wide: bool) -> None:
         _say(f"{bought}: ${cost:,.4f} an hour, ${cost * HOURS_PER_MONTH:,.2f} a month.", bold=True)
     else:
         _say("No new nodes.", bold=True)
-    if 0 < floor <= cost:
+    if 0 < floor <= cost and _pods_on(plan.nodes):
         _say(f"That is {cost / floor - 1:,.1%} over the floor of ${floor:,.4f}: the cost with no waste and no rules.")
     if plan.seated:
         seated = sum(map(len, plan.seated.values()))

@@ -1,5 +1,6 @@
 """Claims and pools as they are now: the view, joined with what the log knows."""
 
+import asyncio
 from datetime import datetime
 from typing import Annotated, Any, get_args
 
@@ -22,6 +23,7 @@ from shared.model.karpenter import NodePool
 from shared.model.meta import Status
 from shared.model.quantities import format_resources
 from shared.model.view import ClusterView
+from shared.planning.columns import columns_of
 
 
 def phase_of(machine: Machine) -> schemas.ClaimPhase:
@@ -127,7 +129,8 @@ async def list_nodeclaims(
 @router.get("/nodepools")
 async def list_nodepools(query: Annotated[PoolQuery, Query()], sources: GivenSources) -> schemas.Page[schemas.NodePool]:
     """The pools that Joiner manages, by name."""
-    catalog = await sources.catalog()
+    if catalog := await sources.catalog():
+        await asyncio.to_thread(columns_of, catalog)  # slow the first time
     members = by_pool(sources.fleet())
     matching = (
         pool for pool in sources.feed.view.own_pools() if query.ready in (None, pool.status.is_true(conditions.READY))

@@ -17,6 +17,7 @@ from shared.model.cluster import Node
 from shared.model.karpenter import NodeClaim
 from shared.model.pods import PodRecord
 from shared.model.view import ClusterView
+from shared.planning.problem import by_relevance
 
 _MOST_STEPS = 20
 
@@ -83,7 +84,7 @@ def _pending(pod: PodRecord, state: State, view: ClusterView) -> why.PendingPod:
             since=wait.at,
             home=wait.pod.home or None,
             decision=wait.noted.decision or None,
-            refusals=[schemas.Refusal.model_validate(each) for each in wait.noted.refusals],
+            refusals=[schemas.Refusal.model_validate(each) for each in by_relevance(wait.noted.refusals)],
         )
     code, words = _unplanned(pod)
     return why.PendingPod(name=pod.key, code=code, reason=words, summary=f"{opening}: {words}.")

@@ -113,7 +113,8 @@ class Snapshots:
             for pool in sorted(foreign, key=lambda pool: pool.name):
                 # With none of our own, CLOUD_PROVIDER is most likely wrong, which "there is no NodePool" would hide.
                 if pool.name in selected or not pools:
-                    yield PoolState(pool, unusable=why_foreign(pool, self._view.provider))
+                    inert = replace(pool, spec=replace(pool.spec, replicas=None))  # not ours to keep, nor to blame
+                    yield PoolState(inert, unusable=why_foreign(pool, self._view.provider))
         for pool in pools:
             standing = standing_of(pool, self._view, self._state, now)
             observed = sizes.get(current_revision(self._view, pool).node_class, {})

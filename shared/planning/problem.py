@@ -149,11 +149,13 @@ class Refusal(Value, frozen=True):
         return f"NodePool {self.nodepool}: {self.message}" if self.nodepool else self.message
 
 
+def by_relevance(refusals: Iterable[Refusal]) -> list[Refusal]:
+    """The pools that were never meant for the pod come last, as the list is long and may be cut short."""
+    return sorted(refusals, key=lambda each: (each.code in ("node_selector", "taint"), each.code == "pool_static"))
+
+
 def in_words(refusals: Iterable[Refusal]) -> str:
-    """The pools that were never meant for the pod come last, as the text is long and may be cut short."""
-    return "; ".join(
-        map(str, sorted(refusals, key=lambda each: each.code in ("node_selector", "taint", "pool_static")))
-    )
+    return "; ".join(map(str, by_relevance(refusals)))
 
 
 class Unschedulable(Value, frozen=True):

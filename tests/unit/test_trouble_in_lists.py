@@ -1,6 +1,7 @@
 """What is wrong with a node or a pool shows where an operator looks first."""
 
 import pytest
+from msgspec.structs import replace
 
 from services.api.fleet_views import describe_pool, phase_of
 from services.api.pool_mistakes import mistakes_in
@@ -40,6 +41,12 @@ def test_mistakes_that_leave_a_pool_ready(fields, gates, words):
     assert len(found) == len(words) and all(map(str.__contains__, found, words)), found
 
 
+@pytest.mark.parametrize("gap", [{"types": ()}, {"classes": {}}])
+def test_a_pool_is_not_blamed_for_a_gap_in_the_catalog(gap):
+    world = Fleet(())
+    assert not list(mistakes_in(world.pool(), replace(ec2_catalog(), **gap), world.settings))
+
+
 @pytest.mark.parametrize(("spec", "counted"), [({}, "1"), ({"replicas": 1}, "2")])
 def test_a_pools_usage_has_a_leaving_node_only_where_the_limit_counts_it(spec, counted):
     world = Fleet(())
@@ -70,9 +77,10 @@ def test_pools_that_were_not_meant_for_a_pod_come_last():
     assert in_words(refusals) == "NodePool c: full; NodePool a: other; NodePool b: tainted"
 
 
+@pytest.mark.parametrize("spec", [{}, {"replicas": 2}])
 @pytest.mark.parametrize(("selected", "told_of"), [("aws", ["aws", "default"]), ("default", ["default"])])
-def test_a_pod_that_selects_another_clouds_pool_is_told_of_it(selected, told_of):
-    world, foreign = Fleet(()), manifests.node_pool("aws")
+def test_a_pod_that_selects_another_clouds_pool_is_told_of_it(selected, told_of, spec):
+    world, foreign = Fleet(()), manifests.node_pool("aws", **spec)
     foreign["spec"]["template"]["spec"]["nodeClassRef"] |= {"group": "karpenter.k8s.aws", "kind": "EC2NodeClass"}
     world.add(NodePool, foreign)
     group = problems.pods("web", 1, nodeSelector={names.NODEPOOL: selected})

@@ -9,7 +9,7 @@ import typer
 
 from shared.manifests.wording import counted, listed, printable
 from shared.model.meta import Json
-from shared.planning.problem import NewNode, Plan, Unschedulable
+from shared.planning.problem import NewNode, Plan, Unschedulable, by_relevance
 
 HOURS_PER_MONTH = 730
 
@@ -73,7 +73,7 @@ def _print_refusals(entries: Sequence[Unschedulable], wide: bool) -> None:
     for entry in shown:
         workloads = _by_workload(entry.pods)
         _say(f"  {', '.join(workloads) if wide else listed(workloads)}")
-        for refusal in entry.refusals:
+        for refusal in by_relevance(entry.refusals):
             _say(f"    {refusal}")
     if rest := sum(len(entry.pods) for entry in ranked[len(shown) :]):
         _say(f"  and {rest:,} more, for other reasons; -o wide lists them all")

@@ -17,8 +17,13 @@ def test_a_pool_that_is_not_ready_says_why():
         {"type": "Ready", "status": "False", "message": "NodeClassReady=False"},
         {"type": "ValidationSucceeded", "status": "True", "message": "fine"},
     ]
-    pool = {"conditions": conditions, "trouble": None, "halted": {"Empty": "paused", "Drifted": "paused"}}
-    assert NODEPOOLS["NOTES"](pool) == "KWOKNodeClass defualt does not exist; paused"
+    pool = {
+        "conditions": conditions,
+        "mistakes": ["a typo"],
+        "trouble": None,
+        "halted": {"Empty": "paused", "Drifted": "paused"},
+    }
+    assert NODEPOOLS["NOTES"](pool) == "KWOKNodeClass defualt does not exist; a typo; paused"
 
 
 async def test_an_outage_of_the_gateway_is_logged_once():

@@ -3,18 +3,20 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterable, AsyncIterator
+from enum import StrEnum
 from http import HTTPStatus
-from typing import Annotated
+from typing import Annotated, get_args
 
 from fastapi import APIRouter, Depends, Header, HTTPException, Query
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 from pydantic import BaseModel, ConfigDict, Field
 
 from services.api.history_schemas import Event
-from services.api.queries import Moment, Name, PagingByPosition
+from services.api.queries import Moment, PagingByPosition
 from services.api.schemas import Page, Problem
 from services.api.sources import GivenSources
 from services.api.tail import describe_event
+from shared.events import types as ev
 from shared.events.database import HistoryLostError, StoreUnavailableError
 from shared.events.log import END
 
@@ -22,11 +24,14 @@ MOST_FOLLOWERS = 100
 STREAM_SECONDS = 600  # then the client reconnects, and its rights are checked again
 GRACE_SECONDS = 30  # after which one that has stopped reading is cut off
 
+_TYPE_NAMES = sorted(each.__name__ for each in get_args(ev.Event))
+EventType = StrEnum("EventType", {name: name for name in _TYPE_NAMES})  # type: ignore[misc]
+
 router = APIRouter()
 
 
 class EventQuery(PagingByPosition):
-    type: Name | None = Field(None, description="Such as `ClaimLaunched`.")
+    type: EventType | None = None
     stream: str | None = Field(None, max_length=1000, pattern=r"^[!-~]+$", description="Such as `claim/NAME`.")
     since: Moment | None = None
     until: Moment | None = None

@@ -1,6 +1,7 @@
 """Doing nothing is recorded when its cause changes, and only then."""
 
 import random
+import re
 
 import pytest
 from msgspec.structs import replace
@@ -81,6 +82,9 @@ async def test_an_idle_fleets_log_does_not_grow_even_across_restarts():
     for _ in range(2):
         await review(fleet)
     assert {each.kept.causes[0].code for each in fleet.state.claims.values()} == {"saving_too_small", "job_pod"}
+    told = next(each.kept.causes[0].message for name, each in fleet.state.claims.items() if name != "busy")
+    saved, needed = map(float, re.findall(r"\$([\d.]+)", told))
+    assert 0 < saved < needed
 
     known = len(fleet.log.events)
     for round_ in range(6):

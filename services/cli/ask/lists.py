@@ -91,6 +91,7 @@ def cost(now: Json) -> Iterator[str]:
 def cost_history(history: Json) -> Iterator[str]:
     columns: Columns = {
         **_TIME,
+        "ON RECORD": lambda point: percent(point["seconds"] / history["step_seconds"]),
         "NODES": lambda point: Figure(f"{point['nodes']:,.1f}"),
         **_PRICE,
         "FLOOR": lambda point: usd(point["floor_usd_per_hour"]),

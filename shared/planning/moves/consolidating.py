@@ -116,7 +116,10 @@ class _PoolSearch:
         return _NOTHING
 
     def _not_worth_it(self, target: Candidate, saving: float) -> None:
-        why = f"moving its pods would save at most ${max(saving, 0):.4f} an hour, too little for the evictions"
+        why = (
+            f"moving its pods would save at most ${max(saving, 0):.4f} an hour,"
+            f" and it takes over ${self._hurdle([target]):.4f} to be worth the evictions"
+        )
         because = f", which count for more as {target.reluctance}" if target.reluctance else ""
         self._ground.keep([target], "saving_too_small", why + because)
         self._ground.slight_savings[target.node] = saving
@@ -195,8 +198,10 @@ class _PoolSearch:
 
     def _gain_from(self, targets: Sequence[Candidate], saving: float) -> float:
         """Rounded, so that a swap at the same price never counts as a saving."""
-        hurdle = max(self._usd_per_eviction * sum(each.eviction_cost for each in targets), self._least_saving)
-        return round(saving - (hurdle if targets else 0), 6)
+        return round(saving - (self._hurdle(targets) if targets else 0), 6)
+
+    def _hurdle(self, targets: Sequence[Candidate]) -> float:
+        return max(self._usd_per_eviction * sum(each.eviction_cost for each in targets), self._least_saving)
 
 
 def _urgency(target: Candidate) -> float:

@@ -6,19 +6,24 @@ from collections.abc import Callable
 
 
 class Batch:
-    """The quiet time that closes a batch grows with it: a lone pod hardly waits, and a large burst is planned whole.
+    """Closes after a quiet time, which `earned_seconds` gives for its number of members.
 
     A batch that opens right after another shows a trickle, such as a slow `kubectl apply`, and gets the full wait.
     """
 
     def __init__(
-        self, seconds_per_member: float, idle_seconds: float, max_seconds: float, on_close: Callable[[], None]
+        self,
+        earned_seconds: Callable[[int], float],
+        idle_seconds: float,
+        max_seconds: float,
+        on_close: Callable[[], None],
     ) -> None:
-        self._seconds_per_member = seconds_per_member
+        self._earned_seconds = earned_seconds
         self._idle_seconds, self._max_seconds, self._on_close = idle_seconds, max_seconds, on_close
         self._members: set[str] = set()
-        self._opened_at = self._last_joined_at = -math.inf
+        self._opened_at = self._last_joined_at = self._closes_at = -math.inf
         self._trickle = False
+        self._timer: asyncio.TimerHandle | None = None
 
     @property
     def open(self) -> bool:
@@ -34,15 +39,14 @@ class Batch:
         if not was_open:
             self._trickle = self._last_joined_at - joined_before < self._idle_seconds
             self._opened_at = self._last_joined_at
-            self._close_if_due()
+        quiet_seconds = min(self._idle_seconds, math.inf if self._trickle else self._earned_seconds(len(self._members)))
+        closes_at = min(self._last_joined_at + quiet_seconds, self._opened_at + self._max_seconds)
+        if was_open and closes_at == self._closes_at:  # or a flood could cancel each timer just before it runs
+            return
+        if self._timer:
+            self._timer.cancel()
+        self._closes_at, self._timer = closes_at, loop.call_later(closes_at - self._last_joined_at, self._close)
 
-    def _close_if_due(self) -> None:
-        loop = asyncio.get_running_loop()
-        earned_seconds = math.inf if self._trickle else self._seconds_per_member * len(self._members)
-        quiet_seconds = min(self._idle_seconds, earned_seconds)
-        left = min(self._last_joined_at + quiet_seconds, self._opened_at + self._max_seconds) - loop.time()
-        if left > 0.001:
-            loop.call_later(left, self._close_if_due)
-        else:
-            self._members.clear()
-            self._on_close()
+    def _close(self) -> None:
+        self._members.clear()
+        self._on_close()

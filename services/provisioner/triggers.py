@@ -30,12 +30,16 @@ class Triggers:
         self, view: ClusterView, batch_idle: timedelta, batch_max: timedelta, wake: Callable[[float], None]
     ) -> None:
         self._wake = wake
+        # A lone pod hardly waits, and a large burst is planned whole.
         self._arrivals = Batch(
-            _QUIET_SECONDS_PER_POD, batch_idle.total_seconds(), batch_max.total_seconds(), self._on_arrivals_over
+            _quiet_seconds_for, batch_idle.total_seconds(), batch_max.total_seconds(), self._on_arrivals_over
         )
         # kube-scheduler fills new nodes its own way. Only when it has finished do we know which pods it left over.
         self._bindings = Batch(
-            _BINDING_QUIET_SECONDS, _BINDING_QUIET_SECONDS, _BINDING_LONGEST_SECONDS, lambda: wake(0)
+            lambda _: _quiet_seconds_for(len(view.unbound_pods())) or _BINDING_QUIET_SECONDS,
+            _BINDING_QUIET_SECONDS,
+            _BINDING_LONGEST_SECONDS,
+            lambda: wake(0),
         )
         self._arrivals_unplanned = False
         self._plans_since_launch = 0
@@ -114,6 +118,10 @@ class Triggers:
     def _retry(self) -> None:
         """A cloud that turns down every claim must not be asked in a tight loop."""
         self._wake(_RETRY.seconds(self._plans_since_launch))
+
+
+def _quiet_seconds_for(pods: int) -> float:
+    return _QUIET_SECONDS_PER_POD * pods
 
 
 def _departs(old: Node | NodeClaim, new: Node | NodeClaim | None) -> bool:

@@ -1,8 +1,10 @@
 """When the provisioner plans, on a clock that the tests turn by hand."""
 
+import asyncio
 import heapq
 import itertools
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 
@@ -22,7 +24,7 @@ class World:
 
     def __init__(self):
         self.now, self.passes, self.view = 0.0, [], ClusterView()
-        self._timers, self._order = [], itertools.count()
+        self._timers, self._order, self._cancelled = [], itertools.count(), set()
         self.triggers = Triggers(self.view, timedelta(seconds=1), timedelta(seconds=10), self._wake)
 
     def _wake(self, after):
@@ -32,13 +34,16 @@ class World:
         return self.now
 
     def call_later(self, delay, callback):
-        heapq.heappush(self._timers, (self.now + delay, next(self._order), callback))
+        timer = (self.now + delay, next(self._order), callback)
+        heapq.heappush(self._timers, timer)
+        return SimpleNamespace(cancel=lambda: self._cancelled.add(timer[1]))
 
     def wait(self, seconds):
         end = self.now + seconds
         while self._timers and self._timers[0][0] <= end:
-            self.now, _, callback = heapq.heappop(self._timers)
-            callback()
+            self.now, number, callback = heapq.heappop(self._timers)
+            if number not in self._cancelled:
+                callback()
         self.now = end
 
     def pod(self, name, **fields):
@@ -96,19 +101,21 @@ def test_the_recheck_does_not_cut_a_burst_in_two_and_the_next_burst_does_not_sta
     assert not world.triggers.take_turn()
 
 
-def test_left_over_pods_are_planned_a_second_after_the_last_binding(world):
-    for index in range(4):
+@pytest.mark.parametrize(("left_over", "quiet"), [(0, 1), (1, 0.1), (4, 0.4), (30, 1)])
+def test_the_fewer_pods_are_left_over_the_sooner_after_the_last_binding_they_are_planned(world, left_over, quiet):
+    for index in range(60 + left_over):
         world.pod(index)
     world.wait(3)
     assert world.triggers.take_turn()
 
     world.node_is_initialized("new")
-    for index in range(3):
+    for first in (0, 20, 40):
         world.wait(0.8)
         assert not world.triggers.take_turn()
-        world.pod(index, node_name="new")
+        for index in range(first, first + 20):
+            world.pod(index, node_name="new")
     world.wait(60)
-    assert world.passes == [0.4, 6.4]
+    assert world.passes == pytest.approx([1, 5.4 + quiet])
     assert world.triggers.take_turn()
 
 
@@ -164,3 +171,12 @@ def test_nodes_that_keep_coming_up_do_not_put_off_the_pods_left_over(world):
 def test_a_new_volume_claim_prompts_another_look(world):
     world.view.apply(PersistentVolumeClaim, "data", PersistentVolumeClaim(metadata=ObjectMeta(name="data", uid="data")))
     assert world.passes == [1]
+
+
+async def test_a_member_in_every_turn_of_the_loop_does_not_keep_a_batch_open():
+    closed = asyncio.Event()
+    batch = batching.Batch(float, idle_seconds=1, max_seconds=0, on_close=closed.set)
+    for index in range(10):
+        batch.add(str(index))
+        await asyncio.sleep(0)
+    assert closed.is_set()

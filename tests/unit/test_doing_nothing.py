@@ -1,7 +1,6 @@
 """Doing nothing is recorded when its cause changes, and only then."""
 
 import random
-import re
 
 import pytest
 from msgspec.structs import replace
@@ -19,6 +18,7 @@ from shared.planning.planner import PLANNER_VERSION, plan
 from tests.support.cause_cases import LARGE, SMALL, refused
 from tests.support.explaining import app, pending, provisioner, review
 from tests.support.fleets import Fleet
+from tests.support.problems import machine as priced_machine
 from tests.support.random_problems import random_case
 
 
@@ -73,6 +73,23 @@ async def test_its_node_is_held_without_renewals_until_it_has_gone(others):
     assert fleet.log.count(ev.HoldReleased) == 1 and not machine(fleet.view, fleet.state, "home").held(fleet.now())
 
 
+@pytest.mark.parametrize(
+    ("min_saving", "ending"),
+    [
+        ("20%", "it takes over $0.0200 to be worth the evictions"),
+        ("0%", "no move in this pool is made for $0.0010 or less"),
+    ],
+)
+async def test_a_saving_that_is_too_small_is_told_with_the_threshold_that_it_misses(min_saving, ending):
+    fleet = Fleet([SMALL, priced_machine("alike", 2, 8, 0.0995)])
+    fleet.set_pool(annotations={"joiner.sh/min-saving": min_saving})
+    fleet.add_node("small", app("web", cpu="1500m"), name="only")
+    for _ in range(2):
+        await review(fleet)
+    (cause,) = fleet.state.claims["only"].kept.causes
+    assert cause.message == f"moving its pods would save at most $0.0005 an hour, and {ending}"
+
+
 async def test_an_idle_fleets_log_does_not_grow_even_across_restarts():
     fleet, dice = Fleet([SMALL, LARGE]), random.Random(1)
     for index in range(6):
@@ -82,9 +99,6 @@ async def test_an_idle_fleets_log_does_not_grow_even_across_restarts():
     for _ in range(2):
         await review(fleet)
     assert {each.kept.causes[0].code for each in fleet.state.claims.values()} == {"saving_too_small", "job_pod"}
-    told = next(each.kept.causes[0].message for name, each in fleet.state.claims.items() if name != "busy")
-    saved, needed = map(float, re.findall(r"\$([\d.]+)", told))
-    assert 0 < saved < needed
 
     known = len(fleet.log.events)
     for round_ in range(6):

@@ -116,12 +116,14 @@ class _PoolSearch:
         return _NOTHING
 
     def _not_worth_it(self, target: Candidate, saving: float) -> None:
-        why = (
-            f"moving its pods would save at most ${max(saving, 0):.4f} an hour,"
-            f" and it takes over ${self._hurdle([target]):.4f} to be worth the evictions"
-        )
-        because = f", which count for more as {target.reluctance}" if target.reluctance else ""
-        self._ground.keep([target], "saving_too_small", why + because)
+        if (hurdle := self._hurdle([target])) == self._least_saving:
+            why = f"and no move in this pool is made for ${hurdle:.4f} or less"
+        elif target.reluctance:  # it passes, and a figure would stay on record
+            why = f"too little for the evictions, which count for more as {target.reluctance}"
+        else:
+            why = f"and it takes over ${hurdle:.4f} to be worth the evictions"
+        message = f"moving its pods would save at most ${max(saving, 0):.4f} an hour, {why}"
+        self._ground.keep([target], "saving_too_small", message)
         self._ground.slight_savings[target.node] = saving
 
     def first_part(self, whole: Trial) -> Trial:

@@ -51,7 +51,9 @@ async def test_every_answer_as_a_table_and_as_json(site):
         "get decision launch": f"runner-up(.|\n)*{hostile}",
         "get blocked-savings": "PodDisruptionBudget default/web +pdb +1",
         "get cost": r"By namespace(.|\n)*shop",
-        "get cost-history --since 7d": r"ON RECORD(.|\n)* [01]% .*1\.2500 (.|\n)* in the 0\.0\d hours that are on",
+        "get cost-history --since 7d": (
+            r"ON RECORD(.|\n)* [01]% .*1\.2500 (.|\n)* in the 0\.0\d hours that are on record"
+        ),
         "get cost-history --since 1h --by namespace": r"1\.2500 +0\.7500 .*shop 1\.0000",
         "get events --type ClaimKept": r"^ *\d+ .* claim/guarded .*\n$",
         "get advice": rf"would save \$1\.0000(.|\n)*{hostile}",

@@ -101,8 +101,8 @@ def test_the_recheck_does_not_cut_a_burst_in_two_and_the_next_burst_does_not_sta
     assert not world.triggers.take_turn()
 
 
-@pytest.mark.parametrize(("left_over", "quiet"), [(0, 1), (1, 0.1), (4, 0.4), (30, 1)])
-def test_the_fewer_pods_are_left_over_the_sooner_after_the_last_binding_they_are_planned(world, left_over, quiet):
+@pytest.mark.parametrize(("left_over", "at"), [(0, 6.4), (1, 5.5), (4, 5.8), (30, 6.4)])
+def test_the_fewer_pods_are_left_over_the_sooner_after_the_last_binding_they_are_planned(world, left_over, at):
     for index in range(60 + left_over):
         world.pod(index)
     world.wait(3)
@@ -115,7 +115,7 @@ def test_the_fewer_pods_are_left_over_the_sooner_after_the_last_binding_they_are
         for index in range(first, first + 20):
             world.pod(index, node_name="new")
     world.wait(60)
-    assert world.passes == pytest.approx([1, 5.4 + quiet])
+    assert world.passes == [1, at]
     assert world.triggers.take_turn()
 
 
